@@ -1,0 +1,6 @@
+"""Scores of a fit, including the numbers that the plots draw."""
+
+from cellfactor.metrics._clustering import clustering_scores, match_clusters
+from cellfactor.metrics._markers import marker_accuracy, marker_shares
+
+__all__ = ["clustering_scores", "marker_accuracy", "marker_shares", "match_clusters"]

@@ -1,0 +1,191 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize, to_rgba, to_rgba_array
+
+from cellfactor._results import UNKNOWN, read_fit
+from cellfactor.pl._canvas import Canvas, set_title
+from cellfactor.pl._colors import GREY, type_colors
+from cellfactor.pl._columns import obs_column, obs_groups
+from cellfactor.pl._sections import read_sections
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from anndata import AnnData
+    from matplotlib.axes import Axes
+    from matplotlib.colors import Colormap
+    from matplotlib.figure import Figure
+
+    from cellfactor._results import Fit
+    from cellfactor.pl._sections import Section
+
+_KINDS = ["panels", "pies", "dominant", "entropy"]
+_OTHER, _OTHER_COLOR = "Other types", "#e8e8e8"
+
+
+def spatial_proportions(
+    adata: AnnData,
+    *,
+    key: str = "snmf",
+    kind: Literal["panels", "pies", "dominant", "entropy"] = "panels",
+    types: str | Sequence[str] | None = None,
+    spatial_key: str | None = None,
+    library_key: str | None = None,
+    library_id: str | Sequence[str] | None = None,
+    img: bool | str = True,
+    size: float = 1.0,
+    cmap: str | Colormap = "viridis",
+    vmax: float | None = None,
+    ncols: int | None = None,
+    ax: Axes | Sequence[Axes] | None = None,
+    show: bool | None = None,
+    return_fig: bool = False,
+) -> Figure | Axes | list[Axes] | None:
+    """Map the composition of each spot, over the tissue image where there is one.
+
+    Each section gets panels of its own, with y running downwards as in the image. Sections whose spots differ in a
+    third coordinate are drawn in 3-D. Spots with no counts are grey.
+
+    Parameters
+    ----------
+    adata
+        An object fitted by :func:`~cellfactor.tl.snmf_deconvolve`.
+    key
+        The stem under which the fit is stored.
+    kind
+        ``"panels"``: each type's proportion, in a panel of its own. ``"pies"``: each spot as a pie. ``"dominant"``:
+        each spot's commonest type. ``"entropy"``: how mixed each spot is.
+    types
+        The types to draw, by default all. ``"pies"`` and ``"dominant"`` pool the rest in a pale colour.
+    spatial_key
+        The key of ``obsm`` with the positions, by default the fit's.
+    library_key
+        The column of ``obs`` that names each spot's section, by default the fit's.
+    library_id
+        The sections to draw, by default all.
+    img
+        Whether to draw the section's image from ``uns["spatial"]``, or which one, such as ``"lowres"``.
+    size
+        A factor on the diameter of the spots.
+    cmap
+        The colour map for ``"panels"`` and ``"entropy"``.
+    vmax
+        The top of that map. By default the largest value of each type, or of the entropy, in the sections drawn.
+    ncols
+        Panels in a row. By default ``"panels"`` of several sections have a row for each type.
+    ax
+        Axes to draw on, one for each panel.
+    show
+        Whether to show the figure. By default scanpy's ``autoshow``, unless `ax` or `return_fig` is given.
+    return_fig
+        Whether to return the figure.
+
+    Returns
+    -------
+    The figure if `return_fig`, otherwise the axes (a list if there are several) unless they were shown. ``"pies"`` and
+    ``"dominant"`` set ``uns[f"{key}_colors"]``.
+
+    Examples
+    --------
+    >>> cf.tl.snmf_deconvolve(slide, 7)
+    >>> cf.pl.spatial_proportions(slide)
+    >>> cf.pl.spatial_proportions(slide, kind="pies")
+    """
+    fit = read_fit(adata, key, "snmf")
+    if kind not in _KINDS:
+        raise ValueError(f"There is no kind {kind!r}. Pass one of {_KINDS} as `kind`.")
+    chosen = fit.factors if types is None else list(dict.fromkeys(map(str, np.atleast_1d(types))))
+    if not chosen or not set(chosen) <= set(fit.factors):
+        raise KeyError(f"`types` is {chosen}, but must name some of the fit's types: {fit.factors}.")
+    if size <= 0 or (vmax is not None and vmax <= 0):
+        raise ValueError(f"`size` is {size} and `vmax` is {vmax}. Pass positive numbers.")
+    cmap = plt.get_cmap(cmap)
+
+    # Each row of panels draws one of these.
+    lost = f"Run `cf.tl.snmf_deconvolve` again to restore it, or pass another `kind` than {kind!r}."
+    if kind == "panels":
+        layers = {name: fit.scores[:, fit.factors.index(name)] for name in chosen}
+    elif kind == "entropy":
+        layers = {"": obs_column(adata, f"{key}_entropy", lost).to_numpy()}
+    elif kind == "dominant":
+        layers = {"": obs_groups(adata, key, lost).to_numpy(na_value=UNKNOWN)}
+    else:
+        layers = {"": fit.scores}
+    inches = 7.0 if kind == "pies" else 2.2 if len(layers) > 1 else 4.0
+    sections = read_sections(
+        adata,
+        spatial_key=spatial_key or fit.params.get("spatial_key", "spatial"),
+        library_key=library_key or fit.params.get("library_key"),
+        library_id=library_id,
+        img=img,
+        size=size,
+        pixels=int(250 * inches),
+    )
+    in_3d = any(section.has_depth for section in sections)
+    if in_3d and kind == "pies":
+        raise ValueError(
+            "Pies are flat, but these spots differ in a third coordinate. Pass another `kind`, or a `library_key` "
+            "that splits them into flat sections."
+        )
+
+    if ncols is None and len(sections) > 1 and len(layers) > 1:
+        ncols = len(sections)
+    shape = 1.0 if in_3d else np.clip(np.median([np.divide(*(s.high - s.low)) for s in sections]), 1 / 3, 3) ** 0.5
+    canvas = Canvas(
+        ax,
+        len(layers) * len(sections),
+        ncols=ncols,
+        panel_size=(inches * shape + 0.5, inches / shape + 0.3),
+        projection="3d" if in_3d else None,
+    )
+    if kind == "pies":
+        _draw_pies(canvas, sections, fit, chosen, type_colors(adata, key, fit.factors))
+    elif kind == "dominant":
+        labels = layers[""]
+        if types is not None:
+            labels = np.where(np.isin(labels, [*chosen, UNKNOWN]), labels, _OTHER)
+        _draw_labels(canvas, sections, labels, type_colors(adata, key, fit.factors))
+    else:
+        drawn = np.concatenate([section.rows[~fit.empty[section.rows]] for section in sections])
+        panels = iter(canvas.axes)
+        for values in layers.values():
+            scale = ScalarMappable(Normalize(0, vmax or values[drawn].max(initial=0) or 1), cmap)
+            colors = np.where(fit.empty[:, None], to_rgba(GREY), scale.to_rgba(values))
+            for section in sections:
+                panel = next(panels)
+                section.draw_spots(panel, colors[section.rows])
+            canvas.colorbar(panel, scale, "Entropy" if kind == "entropy" else "")
+    titles = [(name, section.name if len(sections) > 1 else "") for name in layers for section in sections]
+    for panel, parts in zip(canvas.axes, titles, strict=True):
+        set_title(panel, ", ".join(filter(None, parts)))
+    return canvas.finish(show, return_fig)
+
+
+def _draw_pies(canvas: Canvas, sections: list[Section], fit: Fit, chosen: list[str], colors: dict[str, str]) -> None:
+    filled = ~fit.empty
+    slices = {name: fit.scores[:, fit.factors.index(name)] * filled for name in chosen}
+    if len(chosen) < len(fit.factors):
+        slices[_OTHER] = fit.scores[:, ~np.isin(fit.factors, chosen)].sum(axis=1) * filled
+    if fit.empty.any():
+        slices[UNKNOWN] = fit.empty.astype(np.float32)
+    shown = {name: colors.get(name, _OTHER_COLOR) for name in slices}
+    shares = np.column_stack(list(slices.values()))
+    for panel, section in zip(canvas.axes, sections, strict=True):
+        section.draw_pies(panel, shares[section.rows], to_rgba_array(list(shown.values())))
+    canvas.legend(shown)
+
+
+def _draw_labels(canvas: Canvas, sections: list[Section], labels: np.ndarray, colors: dict[str, str]) -> None:
+    colors = {**colors, _OTHER: _OTHER_COLOR}
+    codes = pd.Index(list(colors)).get_indexer(labels)
+    rgba = to_rgba_array(list(colors.values()))
+    for panel, section in zip(canvas.axes, sections, strict=True):
+        section.draw_spots(panel, rgba[codes[section.rows]])
+    present = {name for section in sections for name in labels[section.rows]}
+    canvas.legend({name: color for name, color in colors.items() if name in present})
