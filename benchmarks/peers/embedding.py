@@ -1,0 +1,21 @@
+"""Peers for embedding, both on 2,000 variable genes."""
+
+import numpy as np
+from sklearn.decomposition import NMF
+
+from benchmarks.common import Method, log_normalised, principal_components, variable_genes
+from benchmarks.embedding import Task
+
+
+def pca(task: Task) -> np.ndarray:
+    return principal_components(log_normalised(task.query))
+
+
+def nmf(task: Task) -> np.ndarray:
+    return NMF(44, init="nndsvda", random_state=0).fit_transform(variable_genes(log_normalised(task.query)).X)
+
+
+METHODS = (
+    Method("pca", "scanpy: log, scale, 50 PCs", pca),
+    Method("sklearn-nmf", "scikit-learn NMF, 44 factors", nmf),
+)
