@@ -88,6 +88,7 @@ def decoupler(task: Task) -> np.ndarray:
     from decoupler import mt
 
     query, clusters, markers = _clustered(task)
+    query.obs_names = query.obs_names.astype(object)  # decoupler cannot store its scores under a string index
     mt.ulm(query, markers.assign(weight=1.0), tmin=2)  # the default of five markers would drop short lists
     return _best_of_cluster(query.obsm["score_ulm"], clusters)
 

@@ -12,7 +12,10 @@ def pca(task: Task) -> np.ndarray:
 
 
 def nmf(task: Task) -> np.ndarray:
-    return NMF(44, init="nndsvda", random_state=0).fit_transform(variable_genes(log_normalised(task.query)).X)
+    model = NMF(44, init="nndsvda", random_state=0)
+    scores = model.fit_transform(variable_genes(log_normalised(task.query)).X)
+    # Each factor's scale is arbitrary, and distances mean little until the loadings have unit length.
+    return scores * np.linalg.norm(model.components_, axis=1)
 
 
 METHODS = (
