@@ -2,5 +2,6 @@
 
 from cellfactor.metrics._clustering import clustering_scores, match_clusters
 from cellfactor.metrics._markers import marker_accuracy, marker_shares
+from cellfactor.metrics._reconstruction import rs_scores
 
-__all__ = ["clustering_scores", "marker_accuracy", "marker_shares", "match_clusters"]
+__all__ = ["clustering_scores", "marker_accuracy", "marker_shares", "match_clusters", "rs_scores"]

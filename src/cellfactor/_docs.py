@@ -1,0 +1,42 @@
+"""The descriptions of the arguments that mean the same in every public function."""
+
+from __future__ import annotations
+
+import inspect
+from textwrap import indent
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+Function = TypeVar("Function", bound="Callable[..., Any]")
+
+_SHARED = {
+    "markers": "A mapping from type to genes, a long table, or a key of `varm`. Letter case does not matter.",
+    "reference": "Labelled cells from another experiment.",
+    "reference_labels_key": "The column of `reference.obs` with the cell types.",
+    "reference_layer": "The layer of `reference` to use in place of its `X`.",
+    "neighbors_key": "A stored cell graph to use instead of a new one: scanpy's `neighbors_key`, or a key of `obsp`.",
+    "spatial_key": "The entry of `obsm` with the coordinates, in any unit.",
+    "library_key": "The column of `obs` that names each spot's section. Spots of different sections never mix.",
+    "n_top_genes": "How many variable genes to fit.",
+    "layer": "The layer to use in place of `X`.",
+    "use_raw": "Whether to use `adata.raw`.",
+    "values": 'What the matrix holds: `"counts"` (CPM and TPM too), `"log"`, or `"auto"` to tell from the values.',
+    "mask_var": "The genes to fit, in place of the variable ones: a boolean column of `var`, or a mask.",
+    "gene_symbols": "The column of `var` with the gene names, in whichever object has it.",
+    "key_added": "The stem of every slot that is written.",
+    "copy": "Whether to return a copy, and leave `adata` as it is.",
+    "rng": "A seed or a generator.",
+    "device": '`"cpu"` or `"cuda"`. By default, where the matrix lives.',
+    "max_iter": "The most iterations to take.",
+    "tol": "Stop once an iteration changes the loss by less than this share of it.",
+}
+
+
+def shared_arguments(function: Function) -> Function:
+    """Replace `{shared}` in a docstring by each shared argument of the function that it does not describe itself."""
+    text = inspect.cleandoc(function.__doc__ or "")
+    names = [name for name in inspect.signature(function).parameters if name in _SHARED and f"\n{name}\n" not in text]
+    function.__doc__ = text.replace("{shared}", "\n".join(f"{name}\n{indent(_SHARED[name], '    ')}" for name in names))
+    return function

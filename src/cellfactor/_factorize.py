@@ -1,0 +1,75 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from cellfactor.kernels import as_matrix, check_values, pick_device, single_threaded_blas, summarize
+from cellfactor.solvers import Counts, Factorization, LeastSquares, Stop, check_rank, make_start
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+__all__ = ["Factorization", "factorize"]
+
+_LOSSES = ("frobenius", "poisson")
+
+
+@single_threaded_blas()
+def factorize(
+    X: Any,
+    n_components: int,
+    *,
+    loss: Literal["frobenius", "poisson"] = "frobenius",
+    init: Literal["nndsvd", "nndsvda", "random"] | tuple[ArrayLike, ArrayLike] | None = None,
+    rng: int | np.random.Generator | None = 0,
+    device: Literal["cpu", "cuda"] | None = None,
+    max_iter: int = 500,
+    tol: float = 1e-5,
+) -> Factorization:
+    """Factorize a non-negative matrix: `X ≈ scores @ loadings.T`.
+
+    This works on plain arrays, and needs neither anndata nor scanpy.
+
+    Parameters
+    ----------
+    X
+        A dense or sparse matrix. It is not changed.
+    n_components
+        The number of factors.
+    loss
+        `"frobenius"` is the sum of squared residuals. `"poisson"` is the generalised Kullback-Leibler divergence.
+    init
+        A method, or the `(scores, loadings)` to start from. By default `"nndsvd"` for least squares, and otherwise
+        `"nndsvda"`, which has no zeros.
+    rng
+        A seed or a generator, for the start.
+    device
+        Where to compute. By default, where `X` lives.
+    max_iter
+        The most iterations to take.
+    tol
+        Stop once an iteration changes the loss by less than this share of it.
+
+    Returns
+    -------
+    The scores, the loadings and the loss after each iteration, which never rises.
+
+    Examples
+    --------
+    >>> import numpy as np, cellfactor as cf
+    >>> counts = np.random.default_rng(0).poisson(2.0, (100, 30))
+    >>> cf.factorize(counts, 3, loss="poisson").loadings.shape
+    (30, 3)
+    """
+    if loss not in _LOSSES:
+        raise ValueError(f"loss={loss!r} is not known. Use one of {_LOSSES}.")
+    stop = Stop(max_iter, tol)
+    matrix = as_matrix(X, pick_device(device, X))
+    check_rank(n_components, matrix.shape)
+    matrix = matrix.persist()
+    check_values(summarize(matrix), "X", "Pass the values from before that step.")
+    solver = LeastSquares(matrix) if loss == "frobenius" else Counts(matrix)
+    if init is None:
+        init = "nndsvd" if loss == "frobenius" else "nndsvda"
+    return solver.run(make_start(matrix, n_components, init, np.random.default_rng(rng))).advance(stop).result()

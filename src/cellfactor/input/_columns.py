@@ -1,0 +1,36 @@
+"""Looks up what the user names by key, with errors that list the choices."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from cellfactor._messages import some
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+    from numpy.typing import NDArray
+
+
+def lookup(container: Any, key: str, argument: str, place: str) -> Any:
+    """Return `container[key]`, where `argument` gave the key and `place` names the container."""
+    keys = [name for name in container if name is not None]
+    if not isinstance(key, str) or key not in keys:
+        choices = f"Use one of {some(keys, 20)}." if keys else "It is empty; add the entry first."
+        shown = repr(key) if isinstance(key, str) else f"<{type(key).__name__}>"
+        raise KeyError(f"{argument}={shown} is not a key of {place}. {choices}")
+    return container[key]
+
+
+def read_groups(adata: AnnData, key: str | None, argument: str) -> tuple[NDArray[np.intp], list[str]]:
+    """Return the number of each row's batch or section, and their names. With no key there is one."""
+    if key is None:
+        return np.zeros(adata.n_obs, np.intp), [""]
+    codes, names = pd.factorize(lookup(adata.obs, key, argument, "adata.obs"), sort=True)
+    if (codes < 0).any():
+        raise ValueError(
+            f"{argument}={key!r} is missing for {(codes < 0).sum()} rows. Fill them in, or drop those rows."
+        )
+    return codes, [str(name) for name in names]

@@ -1,0 +1,55 @@
+"""Gene names: reading them, and matching them across marker lists, references and species."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from numpy.typing import NDArray
+
+
+def gene_names(var: pd.DataFrame, gene_symbols: str | None) -> pd.Index:
+    """Name each row of `var`: by its symbol if `var` has that column and the gene has one, else by its index."""
+    names = [str(name).strip() for name in var.index]
+    if gene_symbols in var:
+        symbols = var[gene_symbols].astype("string").fillna("").str.strip()
+        names = [symbol if symbol not in {"", "nan"} else name for symbol, name in zip(symbols, names, strict=True)]
+    return pd.Index(names, dtype=object)
+
+
+def find_genes(wanted: Iterable[str], genes: pd.Index) -> NDArray[np.intp]:
+    """Find each wanted name among distinct `genes`, or give -1. Letter case counts only to tell two genes apart."""
+    names = pd.Index(wanted, dtype=object)
+    places = genes.get_indexer(names)
+    if (missing := places < 0).any():
+        folded = {name.upper(): place for name, place in sorted(zip(genes, range(len(genes)), strict=True))}
+        places[missing] = [folded.get(name.upper(), -1) for name in names[missing]]
+    return places
+
+
+def pair_genes(left: pd.Index, right: pd.Index) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Pair two lists of distinct genes one to one, and return the places of the pairs in each."""
+    places = find_genes(left, right)
+    found = np.flatnonzero(places >= 0)
+    # Where two spellings lead to one gene, the exact one gets it.
+    found = found[np.argsort(left[found] != right[places[found]], kind="stable")]
+    found = np.sort(found[np.unique(places[found], return_index=True)[1]])
+    return found, places[found]
+
+
+def symbols_hint(wanted: Iterable[str], var: pd.DataFrame, owner: str = "adata") -> str:
+    """Say which column of `var` holds the wanted names, if one does."""
+    folded = {name.upper() for name in wanted}
+    matches = {
+        column: len(folded.intersection(var[column].astype(str).str.strip().str.upper()))
+        for column in var.select_dtypes(exclude=["number", "bool"])
+    }
+    best = max(matches, key=matches.__getitem__, default=None)
+    if best is None or matches[best] <= len(folded.intersection(var.index.astype(str).str.upper())):
+        return ""
+    return f"{owner}.var[{best!r}] holds {matches[best]} of these names: pass gene_symbols={best!r}."

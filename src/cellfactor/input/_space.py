@@ -1,0 +1,152 @@
+"""Spot positions, and the mixing between nearby spots."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.optimize import brentq
+from scipy.spatial import KDTree
+
+from cellfactor.input._columns import lookup, read_groups
+from cellfactor.input._graphs import MAX_EDGES
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+    from numpy.typing import NDArray
+
+_CUTOFF = float(np.log(1e3))  # weights under 1e-3 are zero
+_SAMPLE = 2000
+
+
+def check_tau(tau: float) -> None:
+    """Refuse a `tau` that is no share."""
+    if isinstance(tau, str) or not 0 < tau <= 1:
+        raise ValueError(f"tau must be a number above 0 and at most 1, not {tau!r}. A tau of 1 turns mixing off.")
+
+
+def read_positions(adata: AnnData, spatial_key: str, library_key: str | None) -> NDArray[np.float64]:
+    """Read the coordinates, refusing those that cannot be of one slide unless `library_key` tells the slides apart."""
+    stored = lookup(adata.obsm, spatial_key, "spatial_key", "adata.obsm, where the spots' coordinates belong")
+    try:
+        positions = np.asarray(stored, np.float64)
+    except (TypeError, ValueError):
+        raise ValueError(f"obsm[{spatial_key!r}] must hold the coordinates as numbers. Convert it first.") from None
+    if positions.ndim != 2 or not 1 <= positions.shape[1] <= 3:
+        raise ValueError(f"obsm[{spatial_key!r}] must have two or three coordinates a spot, not {positions.shape[1:]}.")
+    if n_missing := int((~np.isfinite(positions)).any(axis=1).sum()):
+        raise ValueError(
+            f"obsm[{spatial_key!r}] has missing (NaN) coordinates for {n_missing} spots. Drop those spots."
+        )
+    if library_key is None:
+        _check_one_slide(adata, positions)
+    return positions
+
+
+def _check_one_slide(adata: AnnData, positions: NDArray[np.float64]) -> None:
+    slides = {name for name, entry in adata.uns.get("spatial", {}).items() if isinstance(entry, dict)}
+    slides = set() if "connectivities_key" in adata.uns.get("spatial", {}) else slides
+    table = pd.DataFrame(positions)
+    repeated = table.duplicated().mean()
+    if len(slides) < 2 and repeated <= 0.1:
+        return
+    columns = {name: column for name, column in adata.obs.items() if 0 < column.nunique() <= max(2, len(column) // 10)}
+    likely = [name for name, column in columns.items() if set(column.unique().astype(str)) <= slides]
+    if likely and repeated <= 0.1 and all(columns[name].nunique() == 1 for name in likely):
+        return  # one slide, cut from an object that had several
+    if repeated > 0.1:
+        apart = [name for name in columns if table.assign(group=columns[name].array).duplicated().mean() <= 0.1]
+        likely = [name for name in likely if name in apart] or sorted(apart, key=lambda name: columns[name].nunique())
+    cause = (
+        f"{repeated:.0%} of the positions repeat" if repeated > 0.1 else f"uns['spatial'] lists {len(slides)} slides"
+    )
+    cure = f"library_key={likely[0]!r}" if likely else "library_key, the column of obs that names each spot's slide"
+    raise ValueError(f"{cause}, so these coordinates are not those of one slide. Pass {cure}.")
+
+
+class Layout:
+    """Where the spots lie, in units of their usual spacing, with the sections held apart."""
+
+    def __init__(self, positions: NDArray[np.float64], sections: NDArray[np.intp]) -> None:
+        positions = positions - positions.min(axis=0)
+        positions /= positions.max() or 1
+        # One more axis puts each section out of the others' reach, so one tree serves them all.
+        self._tree = KDTree(np.column_stack([positions, 1e3 * sections]), balanced_tree=False)
+        self._sample = self._tree.data[:: max(1, len(positions) // _SAMPLE)]
+        gaps = self._tree.query(self._sample, k=8, distance_upper_bound=2.0)[0]
+        gaps = np.where(gaps > 0, gaps, np.inf).min(axis=1)
+        self._spacing = float(np.median(gaps[gaps < np.inf])) if (gaps < np.inf).any() else 1.0
+
+    def mixing(self, tau: float) -> sparse.csr_matrix:
+        """Build `S`: Gaussian weights, rows scaled to sum to one, with the width that makes the mean diagonal `tau`."""
+        check_tau(tau)
+        n_spots = self._tree.n
+        if tau == 1:
+            return sparse.identity(n_spots, np.float32, "csr")
+        radius = 2.5 * self._spacing
+        while True:
+            if self._tree.query_ball_point(self._sample, radius, return_length=True).mean() * n_spots > MAX_EDGES:
+                raise ValueError(f"tau={tau} would link over {MAX_EDGES:,} pairs of spots. Use a larger tau.")
+            pairs = _Pairs(self._tree, radius)
+            if pairs.mean_diagonal(1.0) <= tau:
+                break
+            if radius > 50:
+                raise ValueError(f"tau={tau} cannot be reached: the sections have too few spots. Use a larger tau.")
+            radius *= 1.5
+        if (most := pairs.mean_diagonal(1e12)) < tau:
+            raise ValueError(
+                f"tau={tau} cannot be reached: spots at one position always mix, which leaves at most {most:.3f}. "
+                "Use a smaller tau, or 1 for no mixing; if these are several slides, pass library_key."
+            )
+        return pairs.shares(
+            np.exp(brentq(lambda log: pairs.mean_diagonal(np.exp(log)) - tau, 0, np.log(1e12), xtol=1e-7))
+        )
+
+
+class _Pairs:
+    """The pairs of spots within a radius. At a sharpness of one, the weights reach the cutoff at that radius."""
+
+    def __init__(self, tree: KDTree, radius: float) -> None:
+        self.n_spots = tree.n
+        self.first, self.second = tree.query_pairs(radius, output_type="ndarray").T.astype(np.int32)
+        self.exponents = sum((axis[self.first] - axis[self.second]) ** 2 for axis in tree.data.T) * _CUTOFF / radius**2
+
+    def _weights(self, sharpness: float) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        exponents = self.exponents * sharpness
+        weights = np.exp(-np.minimum(exponents, _CUTOFF)) * (exponents <= _CUTOFF)
+        return weights, 1.0 + np.bincount(self.first, weights, self.n_spots) + np.bincount(
+            self.second, weights, self.n_spots
+        )
+
+    def mean_diagonal(self, sharpness: float) -> float:
+        return float(np.mean(1 / self._weights(sharpness)[1]))
+
+    def shares(self, sharpness: float) -> sparse.csr_matrix:
+        upper = sparse.csr_matrix((self._weights(sharpness)[0], (self.first, self.second)), (self.n_spots,) * 2)
+        return row_shares(upper + upper.T + sparse.identity(self.n_spots))
+
+
+def row_shares(weights: sparse.csr_matrix) -> sparse.csr_matrix:
+    """Scale each row to sum to one. A row with no link links to itself."""
+    totals = np.asarray(weights.sum(axis=1), np.float64).ravel()
+    lonely = totals == 0
+    return (sparse.diags(1 / (totals + lonely)) @ weights + sparse.diags(lonely * 1.0)).astype(np.float32).tocsr()
+
+
+def mixing_from_links(links: sparse.csr_matrix, sections: NDArray[np.intp], tau: float) -> sparse.csr_matrix:
+    """Turn a stored graph into `S`. One with a diagonal already is `S`; any other shares `1 - tau` among its links."""
+    links = links.tocoo()
+    links.data = links.data * (sections[links.row] == sections[links.col])
+    shares = row_shares(links.tocsr())
+    if links.diagonal().all():
+        return shares
+    check_tau(tau)
+    return row_shares(tau * sparse.identity(len(sections)) + (1 - tau) * shares)
+
+
+def read_layout(adata: AnnData, spatial_key: str, library_key: str | None, kept: NDArray[np.bool_]) -> Layout:
+    """Read the layout of the kept spots."""
+    sections, _ = read_groups(adata, library_key, "library_key")
+    return Layout(read_positions(adata, spatial_key, library_key)[kept], sections[kept])

@@ -1,0 +1,134 @@
+"""The CPU device: NumPy arrays, numba loops and a thread pool."""
+
+from __future__ import annotations
+
+import math
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numba.core.registry import cpu_target
+
+from cellfactor.kernels import _loops as loops
+from cellfactor.kernels._device import Array, Block, Device, Sweep, Term
+from cellfactor.kernels._threads import thread_count, thread_map
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+
+    from numpy.typing import NDArray
+
+_CACHE_LINE = 64
+_MIN_BLOCK = 100_000  # stored values; under this a thread costs more to wake than it saves
+_MAX_BLOCK = 4_000_000  # bounds a block's temporaries, its float32 sums and the wait for Ctrl-C
+_LONG_LIST = 64  # neighbours; beyond this, partitioning beats insertion
+_ABSENT = np.empty((0, 0), np.float32)
+
+
+@cache
+def _widest_vector() -> int:
+    features = cpu_target.target_context.codegen().magic_tuple()[2]
+    return 16 if "+avx512f" in features else 8
+
+
+def _aligned_zeros(n_rows: int, width: int) -> NDArray[np.float32]:
+    """Allocate rows that start on a cache line: a vector load across two lines costs double."""
+    buffer = np.zeros(n_rows * width + _CACHE_LINE // 4, np.float32)
+    skip = -buffer.__array_interface__["data"][0] % _CACHE_LINE // 4
+    return buffer[skip : skip + n_rows * width].reshape(n_rows, width)
+
+
+class Cpu(Device):
+    """Computes on this machine's cores."""
+
+    name = "cpu"
+    tile_entries = 2**17
+    sync_every = 1
+
+    @property
+    def xp(self) -> Any:
+        return np
+
+    def to_host(self, array: Array) -> NDArray[Any]:
+        return array
+
+    def count_blocks(self, n_stored: int) -> int:
+        threads = max(1, min(thread_count(), n_stored // _MIN_BLOCK))
+        return threads * max(1, math.ceil(n_stored / (threads * _MAX_BLOCK)))
+
+    def map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        return thread_map(function, items) if len(items) > 1 else [function(item) for item in items]
+
+    def choose(self, condition: Array, if_true: Array, if_false: Array) -> Array:
+        return if_true if condition else if_false
+
+    def sweep(
+        self, block: Block, term: Term, scores: Array, loadings: Array, *, rows: bool, columns: bool, losses: bool
+    ) -> Sweep:
+        n_factors = (scores if loadings is None else loadings).shape[1]
+        lanes = _widest_vector() if n_factors > 8 else 8
+        width = lanes * math.ceil(n_factors / lanes)
+        padded = _ABSENT
+        if loadings is not None:
+            padded = _aligned_zeros(block.n_columns, width)
+            padded[:, :n_factors] = loadings
+        by_row = np.empty((block.n_rows, n_factors), np.float32) if rows else _ABSENT
+        by_column = _aligned_zeros(block.n_columns, width) if columns else _ABSENT
+        loss = np.empty(block.n_rows if losses else 0)
+        own = _ABSENT if scores is None else self.floats(scores)
+        loops.sweep(lanes)(
+            block.data, block.indices, block.indptr, int(term), own, padded, by_row, by_column, loss,
+            _aligned_zeros(2, width),
+        )  # fmt: skip
+        return Sweep(by_row if rows else None, by_column[:, :n_factors] if columns else None, loss if losses else None)
+
+    def descend(self, factor: Array, gram: Array, target: Array, ridge: Array, n_sweeps: int) -> Array:
+        factor, gram, target, ridge = map(self.floats, (factor, gram, target, ridge))
+        out = np.empty_like(factor)
+        step = math.ceil(len(factor) / self.count_blocks(factor.size * len(gram) * n_sweeps // 50))
+
+        def descend_rows(start: int) -> None:
+            rows = slice(start, start + step)
+            scratch = loops.descent_scratch(len(gram))
+            loops.descend(factor[rows], gram, target[rows], ridge[rows], n_sweeps, out[rows], scratch)
+
+        self.map(descend_rows, range(0, len(factor), step))
+        return out
+
+    def rescale(self, block: Block, by_row: Array) -> Array:
+        out = np.empty(len(block.data), np.float32)
+        loops.rescale(block.data, block.indptr, self.floats(by_row), out)
+        return out
+
+    def take_columns(self, block: Block, places: Array, n_columns: int) -> Block:
+        return self._rebuild(loops.take_columns, block, places, n_columns)
+
+    def merge_repeats(self, block: Block) -> Block:
+        if not loops.count_repeats(block.indices, block.indptr, np.full(block.n_columns, -1, np.int32)):
+            return block
+        return self._rebuild(loops.merge_repeats, block, np.full(block.n_columns, -1, np.int32), block.n_columns)
+
+    def _rebuild(self, loop: Callable[..., None], block: Block, by_column: Array, n_columns: int) -> Block:
+        data, indices = np.empty(len(block.data), np.float32), np.empty(len(block.data), np.int32)
+        indptr = np.zeros(block.n_rows + 1, np.int32)
+        loop(block.data, block.indices, block.indptr, by_column, data, indices, indptr)
+        return Block(self, data[: indptr[-1]].copy(), indices[: indptr[-1]].copy(), indptr, n_columns)
+
+    def densify(self, block: Block, rows: slice) -> Array:
+        out = np.zeros((rows.stop - rows.start, block.n_columns), np.float32)
+        loops.densify(block.data, block.indices, block.indptr[rows.start : rows.stop + 1], out)
+        return out
+
+    def smallest(self, products: Array, offsets: Array, count: int) -> tuple[Array, Array]:
+        if count > _LONG_LIST:
+            values = offsets - products
+            places = np.argpartition(values, count - 1, axis=1)[:, :count]
+            places = np.take_along_axis(places, np.argsort(np.take_along_axis(values, places, 1), axis=1), 1)
+            return places.astype(np.int32), np.take_along_axis(values, places, 1)
+        places = np.zeros((len(products), count), np.int32)
+        values = np.full(places.shape, np.inf, np.float32)
+        loops.smallest(self.floats(products), offsets, places, values)
+        return places, values
+
+
+CPU = Cpu()

@@ -1,0 +1,115 @@
+"""Turns a user's array into row blocks, refusing what the kernels could not read safely."""
+
+from __future__ import annotations
+
+from functools import partial
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from cellfactor.kernels._cpu import CPU
+from cellfactor.kernels._matrix import Matrix, Part
+
+if TYPE_CHECKING:
+    from cellfactor.kernels._device import Block, Device
+    from cellfactor.kernels._matrix import Parts
+
+_MALFORMED = "The sparse matrix is malformed: {}. Rebuild it from its source."
+
+
+class Summary(NamedTuple):
+    """What one look at the stored values tells."""
+
+    smallest: float
+    largest: float
+    whole: bool
+    """Whether every value is a whole number."""
+
+
+def pick_device(name: str | None, array: Any = None) -> Device:
+    """Find the device that `name` stands for; with no name, the one where `array` lives."""
+    if name not in {None, "cpu"}:
+        raise ValueError(f"device={name!r} is not known. Use 'cpu' or None.")
+    return CPU
+
+
+def as_matrix(array: Any, device: Device) -> Matrix:
+    """Split a dense or sparse array into row blocks. A float32 CSR matrix is not copied, and none is changed."""
+    if not sparse.issparse(array):
+        array = np.asarray(array)
+    if array.ndim != 2 or 0 in array.shape:
+        raise ValueError(f"The matrix must have rows and columns, but its shape is {array.shape}.")
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"The matrix must hold real numbers, not {array.dtype}. Convert it with .astype('float32').")
+    if not sparse.issparse(array):
+        bounds = np.linspace(0, len(array), device.count_blocks(array.size) + 1).astype(int)
+        load = partial(_dense_block, device)
+        parts = [Part(int(b - a), array[a:b], (load,)) for a, b in pairwise(np.unique(bounds))]
+        return Matrix(device, tuple(parts), array.shape[1]).persist()
+    if array.format in {"csr", "csc"}:
+        _check_structure(array)
+    array = array.tocsr()
+    cuts = np.searchsorted(array.indptr, np.linspace(0, array.nnz, device.count_blocks(array.nnz) + 1)[1:-1])
+    load = partial(_sparse_block, device, array.shape[1])
+    parts = []
+    for a, b in pairwise(np.unique([0, *cuts, array.shape[0]])):
+        stored = slice(array.indptr[a], array.indptr[b])
+        arrays = array.data[stored], array.indices[stored], array.indptr[a : b + 1] - stored.start
+        parts.append(Part(int(b - a), arrays, (load,)))
+    matrix = Matrix(device, tuple(parts), array.shape[1])
+    # SciPy reads repeated entries as their sum, which a logarithm of each would not give.
+    return matrix.map(device.merge_repeats).persist() if matrix.reduce(_repeats_columns)[1][0] else matrix
+
+
+def summarize(matrix: Matrix) -> Summary:
+    """Find the range of the stored values, which is NaN if any of them is."""
+    (table,), _ = matrix.reduce(_summarize_block)
+    table = matrix.device.to_host(table)
+    return Summary(float(table[:, 0].min()), float(table[:, 1].max()), not table[:, 2].any())
+
+
+def check_values(summary: Summary, name: str, cure: str) -> None:
+    """Refuse values that no non-negative model can fit. `cure` says what to use in place of negative ones."""
+    if not np.isfinite([summary.smallest, summary.largest]).all():
+        raise ValueError(f"{name} holds NaN or infinite values. Replace them, or drop their rows or columns.")
+    if summary.smallest < 0:
+        raise ValueError(f"{name} holds negative values, as scaled or centred data does. {cure}")
+    if summary.largest == 0:
+        raise ValueError(f"{name} holds only zeros, so there is nothing to fit. Check how it was filtered.")
+
+
+def _summarize_block(block: Block) -> Parts:
+    xp = block.device.xp
+    data = block.data if len(block.data) else xp.zeros(1, np.float32)
+    return [xp.stack([data.min(), data.max(), (data != xp.rint(data)).any().astype(np.float32)])[None]], []
+
+
+def _check_structure(array: Any) -> None:
+    n_major, n_minor = array.shape if array.format == "csr" else array.shape[::-1]
+    indptr, indices = array.indptr, array.indices
+    if len(indptr) != n_major + 1 or indptr[0] != 0 or (indptr[1:] < indptr[:-1]).any():
+        raise ValueError(_MALFORMED.format("its indptr does not rise from zero, one step for each row"))
+    if indptr[-1] > min(len(indices), len(array.data)):
+        raise ValueError(_MALFORMED.format("its indptr points past its values"))
+    # Seen as unsigned, a negative index is a huge one, so one pass finds both.
+    if indptr[-1] and indices[: indptr[-1]].view(f"u{indices.itemsize}").max() >= n_minor:
+        raise ValueError(_MALFORMED.format("an index lies outside its shape"))
+
+
+def _repeats_columns(block: Block) -> Parts:
+    return [], [len(block.data) - len(block.device.merge_repeats(block).data)]
+
+
+def _sparse_block(device: Device, n_columns: int, arrays: tuple[Any, Any, Any]) -> Block:
+    return device.block(*arrays, n_columns)
+
+
+def _dense_block(device: Device, rows: Any) -> Block:
+    xp = device.xp
+    rows = device.floats(rows)
+    stored = rows != 0
+    places = xp.flatnonzero(stored)
+    indptr = xp.searchsorted(places, xp.arange(len(rows) + 1) * rows.shape[1])
+    return device.block(rows.ravel()[places], places % rows.shape[1], indptr, rows.shape[1])

@@ -1,0 +1,204 @@
+"""The numba loops behind the CPU device. Each is compiled for one signature on first use, and cached on disk."""
+
+from __future__ import annotations
+
+from functools import cache, wraps
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numba import njit, types
+
+from cellfactor.kernels import _simd as simd
+from cellfactor.kernels._device import TINY, Array, Term
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+_VALUE, _RATIO = int(Term.VALUE), int(Term.RATIO)
+_PANEL = 64  # rows that coordinate descent takes side by side, one to a vector lane
+
+
+def _reads(dtype: Any, ndim: int = 1) -> types.Array:
+    return types.Array(dtype, ndim, "C", readonly=True)
+
+
+_INTS, _FLOATS, _TABLE = _reads(types.int32), _reads(types.float32), _reads(types.float32, 2)
+_INTS_OUT, _FLOATS_OUT, _TABLE_OUT = types.int32[::1], types.float32[::1], types.float32[:, ::1]
+
+
+def _loop(*signature: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        @cache
+        def compiled() -> Any:
+            return njit(signature, nogil=True, cache=True, error_model="numpy", fastmath={"contract"})(function)
+
+        return wraps(function)(lambda *args: compiled()(*args))
+
+    return decorate
+
+
+@cache
+def sweep(lanes: int) -> Callable[..., None]:
+    """Build the fused pass for vectors of `lanes` floats. An output with no rows is not computed."""
+
+    @_loop(_FLOATS, _INTS, _INTS, types.int64, _TABLE, _TABLE, _TABLE_OUT, _TABLE_OUT, types.float64[::1], _TABLE_OUT)
+    def run(
+        data: Array,
+        indices: Array,
+        indptr: Array,
+        term: int,
+        scores: Array,
+        loadings: Array,
+        rows: Array,
+        columns: Array,
+        losses: Array,
+        scratch: Array,
+    ) -> None:
+        own, gathered = scratch[0], scratch[1]
+        want_rows, want_columns, want_losses = len(rows) > 0, len(columns) > 0, len(losses) > 0
+        for row in range(len(indptr) - 1):
+            for factor in range(scores.shape[1]):
+                own[factor] = scores[row, factor]
+            for factor in range(len(gathered)):
+                gathered[factor] = 0
+            loss = simd.splat(0)
+            stop = np.int64(indptr[row + 1])
+            for start in range(np.int64(indptr[row]), stop, simd.BATCH):
+                genes, weights = simd.load_batch(indices, data, start, stop)
+                if term != _VALUE:
+                    values, fitted = weights, simd.dots(lanes, own, loadings, genes)
+                    if term == _RATIO:
+                        weights = values / (fitted + simd.splat(TINY))
+                        if want_losses:
+                            loss = loss + values * simd.log(weights)
+                    else:
+                        weights = simd.where_stored(values, fitted)
+                        loss = loss + (values - weights) * (values - weights)
+                if want_rows:
+                    simd.gather(lanes, gathered, loadings, genes, weights)
+                if want_columns:
+                    simd.scatter(lanes, own, columns, genes, weights)
+            if want_rows:
+                for factor in range(rows.shape[1]):
+                    rows[row, factor] = gathered[factor]
+            if want_losses:
+                losses[row] = simd.total(loss)
+
+    return run
+
+
+@_loop(_TABLE, _TABLE, _TABLE, _FLOATS, types.int64, _TABLE_OUT, types.float32[:, :, ::1])
+def descend(factor: Array, gram: Array, target: Array, ridge: Array, n_sweeps: int, out: Array, scratch: Array) -> None:
+    """Run coordinate descent on panels of rows, transposed so that each step is a vector operation."""
+    n_rows, n_factors = factor.shape
+    values, targets, spare = scratch[0], scratch[1], scratch[2]
+    slope, ridges = spare[0], spare[1]
+    for first in range(0, n_rows, _PANEL):
+        count = min(_PANEL, n_rows - first)
+        for lane in range(count):
+            ridges[lane] = ridge[first + lane]
+            for k in range(n_factors):
+                values[k, lane] = factor[first + lane, k]
+                targets[k, lane] = target[first + lane, k]
+        for _ in range(n_sweeps):
+            for k in range(n_factors):
+                simd.combine_rows(_PANEL, slope, gram[k], values)
+                diagonal = gram[k, k]
+                for lane in range(_PANEL):
+                    pull = targets[k, lane] - slope[lane] + diagonal * values[k, lane]
+                    values[k, lane] = max(pull / (diagonal + ridges[lane] + np.float32(TINY)), np.float32(0))
+        for lane in range(count):
+            for k in range(n_factors):
+                out[first + lane, k] = values[k, lane]
+
+
+def descent_scratch(n_factors: int) -> Array:
+    """Allocate the panels of `descend`."""
+    return np.zeros((3, max(n_factors, 2), _PANEL), np.float32)
+
+
+@_loop(_FLOATS, _INTS, _FLOATS, _FLOATS_OUT)
+def rescale(data: Array, indptr: Array, by_row: Array, out: Array) -> None:
+    """Multiply each stored value by its row's scale."""
+    for row in range(len(indptr) - 1):
+        scale = by_row[row]
+        for at in range(np.uint32(indptr[row]), np.uint32(indptr[row + 1])):
+            out[at] = data[at] * scale
+
+
+@_loop(_FLOATS, _INTS, _INTS, _INTS, _FLOATS_OUT, _INTS_OUT, _INTS_OUT)
+def take_columns(
+    data: Array, indices: Array, indptr: Array, places: Array, new_data: Array, new_indices: Array, new_indptr: Array
+) -> None:
+    """Keep the nonzero values of the columns that have a place."""
+    kept = np.uint32(0)
+    for row in range(len(indptr) - 1):
+        for at in range(np.uint32(indptr[row]), np.uint32(indptr[row + 1])):
+            # Write first and count after: a branch here is mispredicted too often.
+            place = places[np.uint32(indices[at])]
+            new_data[kept], new_indices[kept] = data[at], place
+            kept += np.uint32((place >= 0) & (data[at] != 0))
+        new_indptr[row + 1] = kept
+
+
+@_loop(_INTS, _INTS, _INTS_OUT)
+def count_repeats(indices: Array, indptr: Array, last_row: Array) -> int:
+    """Count repeated columns within rows, by noting the last row that had each column."""
+    repeats = 0
+    for row in range(len(indptr) - 1):
+        for at in range(np.uint32(indptr[row]), np.uint32(indptr[row + 1])):
+            column = np.uint32(indices[at])
+            repeats += last_row[column] == row
+            last_row[column] = row
+    return repeats
+
+
+@_loop(_FLOATS, _INTS, _INTS, _INTS_OUT, _FLOATS_OUT, _INTS_OUT, _INTS_OUT)
+def merge_repeats(
+    data: Array, indices: Array, indptr: Array, slots: Array, new_data: Array, new_indices: Array, new_indptr: Array
+) -> None:
+    """Sum repeated columns within rows, by noting where each column was last written."""
+    kept = 0
+    for row in range(len(indptr) - 1):
+        for at in range(np.uint32(indptr[row]), np.uint32(indptr[row + 1])):
+            column = np.uint32(indices[at])
+            if slots[column] >= new_indptr[row]:
+                new_data[slots[column]] += data[at]
+            else:
+                new_data[kept], new_indices[kept], slots[column] = data[at], column, kept
+                kept += 1
+        new_indptr[row + 1] = kept
+
+
+@_loop(_FLOATS, _INTS, _INTS, _TABLE_OUT)
+def densify(data: Array, indices: Array, indptr: Array, out: Array) -> None:
+    """Add the stored values of some rows to a dense tile."""
+    for row in range(len(out)):
+        for at in range(np.uint32(indptr[row]), np.uint32(indptr[row + 1])):
+            out[row, np.uint32(indices[at])] += data[at]
+
+
+@_loop(_TABLE, _FLOATS, types.int32[:, ::1], _TABLE_OUT)
+def smallest(products: Array, offsets: Array, places: Array, values: Array) -> None:
+    """Keep a sorted list of each row's smallest `offsets - products`. `values` starts at infinity."""
+    last = values.shape[1] - 1
+    n_columns = products.shape[1]
+    for row in range(len(products)):
+        worst = values[row, last]
+        for first in range(0, n_columns, 64):
+            stop = min(first + 64, n_columns)
+            # Most runs hold no candidate, and this test of a whole run vectorises.
+            hits = np.int32(0)
+            for column in range(np.uint32(first), np.uint32(stop)):
+                hits |= np.int32(offsets[column] - products[row, column] < worst)
+            if hits == 0:
+                continue
+            for column in range(first, stop):
+                value = offsets[column] - products[row, column]
+                if value < worst:
+                    at = last
+                    while at > 0 and values[row, at - 1] > value:
+                        values[row, at], places[row, at] = values[row, at - 1], places[row, at - 1]
+                        at -= 1
+                    values[row, at], places[row, at] = value, column
+                    worst = values[row, last]

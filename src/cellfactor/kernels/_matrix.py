@@ -1,0 +1,211 @@
+"""The data matrix as row blocks. Only it is large: a kernel takes one block and the factors."""
+
+from __future__ import annotations
+
+import operator
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+
+from cellfactor.kernels._device import Array, Block, Device, Sweep, Term
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+
+    from numpy.typing import NDArray
+
+    Parts = tuple[Sequence[Array], Sequence[Array]]
+
+
+@dataclass(frozen=True)
+class Part:
+    """One block of rows: how to get it, and the steps still to apply to it."""
+
+    n_rows: int
+    source: Any
+    steps: tuple[Callable[[Any], Block], ...] = ()
+
+    def load(self) -> Block:
+        """Apply the steps to the source."""
+        return reduce(lambda block, step: step(block), self.steps, self.source)
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """A non-negative matrix in row blocks. Changes to it are lazy, so that they cost one block's memory at a time."""
+
+    device: Device
+    parts: tuple[Part, ...]
+    n_columns: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of rows and columns."""
+        return sum(part.n_rows for part in self.parts), self.n_columns
+
+    @property
+    def xp(self) -> Any:
+        """The namespace of the arrays that go with this matrix."""
+        return self.device.xp
+
+    def _split(self, arrays: Sequence[Array]) -> list[list[Array]]:
+        bounds = np.cumsum([0, *(part.n_rows for part in self.parts)]).tolist()
+        return [[None if array is None else array[a:b] for array in arrays] for a, b in pairwise(bounds)]
+
+    def _each(self, function: Callable[..., Any], *by_row: Array) -> list[Any]:
+        jobs = list(zip(self.parts, self._split(by_row), strict=True))
+        return self.device.map(lambda job: function(job[0].load(), *job[1]), jobs)
+
+    def reduce(self, function: Callable[..., Parts], *by_row: Array) -> Parts:
+        """Call `function(block, *rows)` on each block with its rows of the arrays.
+
+        It returns two lists of arrays: those of the first are stacked over the blocks, and those of the second summed.
+        """
+        return combine(self.xp, self._each(function, *by_row))
+
+    def reduce_tiles(self, function: Callable[..., Parts], *by_row: Array) -> Parts:
+        """Like `reduce`, on small dense tiles: for terms to which the zeros also add."""
+        return self.reduce(partial(_reduce_tiles, function), *by_row)
+
+    def map(self, function: Callable[..., Block], *by_row: Array, n_columns: int | None = None) -> Matrix:
+        """Replace each block, lazily, by `function(block, *rows)`."""
+        parts = [
+            replace(part, steps=(*part.steps, partial(_step, function, rows)))
+            for part, rows in zip(self.parts, self._split(by_row), strict=True)
+        ]
+        return replace(self, parts=tuple(parts), n_columns=self.n_columns if n_columns is None else n_columns)
+
+    def persist(self) -> Matrix:
+        """Carry out the lazy changes and keep the result, for a matrix that many passes will read."""
+        return replace(self, parts=tuple(self._each(lambda block: Part(block.n_rows, block))))
+
+    def stack(self, other: Matrix) -> Matrix:
+        """Put the rows of `other` below these."""
+        return replace(self, parts=self.parts + other.parts)
+
+    def sweep(
+        self,
+        term: Term,
+        scores: Array,
+        loadings: Array,
+        *,
+        rows: bool = False,
+        columns: bool = False,
+        losses: bool = False,
+    ) -> Sweep:
+        """Pass once over the stored values; see `Term` and `Sweep`."""
+        # The kernels do not check bounds.
+        if (scores is not None and len(scores) != self.shape[0]) or (
+            loadings is not None and len(loadings) != self.n_columns
+        ):
+            raise ValueError("The factors do not match the shape of the matrix.")
+        function = partial(_sweep, term=term, loadings=loadings, rows=rows, columns=columns, losses=losses)
+        (by_row, loss), (by_column,) = self.reduce(function, scores)
+        return Sweep(by_row, by_column, loss)
+
+    def dot(self, loadings: Array) -> Array:
+        """Return `X @ loadings`."""
+        return self.sweep(Term.VALUE, None, loadings, rows=True).rows
+
+    def tdot(self, scores: Array) -> Array:
+        """Return `X.T @ scores`."""
+        return self.sweep(Term.VALUE, scores, None, columns=True).columns
+
+    def row_sums(self) -> Array:
+        """Sum each row."""
+        return self.dot(self.xp.ones((self.n_columns, 1), np.float32))[:, 0]
+
+    def column_sums(self) -> Array:
+        """Sum each column."""
+        return self.tdot(self.xp.ones((self.shape[0], 1), np.float32))[:, 0]
+
+    def map_values(self, function: Callable[[Array], Array]) -> Matrix:
+        """Apply an elementwise function that leaves zero at zero."""
+        return self.map(lambda block: block.with_values(function(block.data)))
+
+    def scale_rows(self, scales: Array) -> Matrix:
+        """Multiply each row by its scale."""
+        return self.map(lambda block, rows: block.with_values(block.device.rescale(block, rows)), scales)
+
+    def scale_columns(self, scales: Array) -> Matrix:
+        """Multiply each column by its scale."""
+        scales = self.device.floats(scales)
+        return self.map(lambda block: block.with_values(block.data * scales.take(block.indices)))
+
+    def take_columns(self, columns: NDArray[np.integer]) -> Matrix:
+        """Keep these distinct columns, in this order. A negative one gives a column of zeros."""
+        places = np.full(self.n_columns, -1, np.int32)
+        places[columns[columns >= 0]] = np.flatnonzero(columns >= 0)
+        return self._move_columns(places, len(columns))
+
+    def merge_columns(self, groups: NDArray[np.integer]) -> Matrix:
+        """Sum the columns that have the same group number."""
+        return self._move_columns(groups, int(groups.max()) + 1).map(lambda block: block.device.merge_repeats(block))
+
+    def _move_columns(self, places: NDArray[np.integer], count: int) -> Matrix:
+        moved = self.xp.asarray(places, dtype=np.int32)
+        return self.map(lambda block: block.device.take_columns(block, moved, count), n_columns=count)
+
+    def take_rows(self, keep: NDArray[np.bool_]) -> Matrix:
+        """Keep the rows where `keep` is true, in their order."""
+        if keep.all():
+            return self
+        parts = [
+            part if mask.all() else Part(int(mask.sum()), part.source, (*part.steps, partial(_take_rows, mask)))
+            for part, (mask,) in zip(self.parts, self._split([keep]), strict=True)
+            if mask.any()
+        ]
+        return replace(self, parts=tuple(parts))
+
+    def to_scipy(self) -> sparse.csr_matrix:
+        """Gather the blocks on the host."""
+        return sparse.vstack(self._each(block_to_scipy), format="csr")
+
+
+def block_to_scipy(block: Block) -> sparse.csr_matrix:
+    """Return a block on the host."""
+    arrays = tuple(block.device.to_host(array) for array in (block.data, block.indices, block.indptr))
+    return sparse.csr_matrix(arrays, shape=(block.n_rows, block.n_columns))
+
+
+def combine(xp: Any, results: Sequence[Parts]) -> Parts:
+    """Stack and sum the results of blocks, always in the same order so that a run can be repeated exactly."""
+    if len(results) == 1:
+        return results[0]
+    stacked, summed = (zip(*side, strict=True) for side in zip(*results, strict=True))
+    return (
+        [None if pieces[0] is None else xp.concatenate(pieces) for pieces in stacked],
+        [None if pieces[0] is None else reduce(operator.add, pieces) for pieces in summed],
+    )
+
+
+def _step(function: Callable[..., Block], rows: Sequence[Array], block: Block) -> Block:
+    return function(block, *rows)
+
+
+def _take_rows(keep: NDArray[np.bool_], block: Block) -> Block:
+    xp = block.device.xp
+    rows = xp.asarray(np.flatnonzero(keep))
+    lengths = block.indptr[rows + 1] - block.indptr[rows]
+    stored = block.device.rescale(block.with_values(xp.ones_like(block.data)), block.device.floats(keep)) > 0
+    indptr = xp.concatenate([xp.zeros(1, np.int64), xp.cumsum(lengths)])
+    return block.device.block(block.data[stored], block.indices[stored], indptr, block.n_columns)
+
+
+def _sweep(block: Block, scores: Array, *, term: Term, loadings: Array, **wanted: bool) -> Parts:
+    result = block.device.sweep(block, term, scores, loadings, **wanted)
+    return (result.rows, result.losses), (result.columns,)
+
+
+def _reduce_tiles(function: Callable[..., Parts], block: Block, *by_row: Array) -> Parts:
+    stacked: list[Parts] = []
+    summed: Sequence[Array] = ()
+    for rows, tile in block.tiles(block.n_columns):
+        own, shared = function(tile, *(array[rows] for array in by_row))
+        stacked.append((own, ()))
+        summed = [a + b for a, b in zip(summed, shared, strict=True)] if summed else shared
+    return combine(block.device.xp, stacked)[0], summed

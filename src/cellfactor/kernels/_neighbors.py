@@ -1,0 +1,59 @@
+"""Nearest neighbours by Euclidean distance, in tiles so that no rows-by-rows array is ever formed."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from cellfactor.kernels._matrix import Matrix, combine
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from cellfactor.kernels._device import Array, Device
+    from cellfactor.kernels._matrix import Parts
+
+    Found = tuple[NDArray[np.int32], NDArray[np.float32]]
+
+
+def nearest(device: Device, queries: Array, points: Array, count: int) -> Found:
+    """Find each query's `count` nearest points: their rows and distances on the host, nearest first."""
+    centre = points.mean(axis=0, dtype=np.float64).astype(np.float32)  # shrinks the squares that must cancel
+    queries, points = queries - centre, points - centre
+    halves, transposed = (points * points).sum(axis=1) / 2, device.floats(points.T)
+    step = device.tile_rows(len(points))
+
+    def search(start: int) -> Parts:
+        return device.smallest(queries[start : start + step] @ transposed, halves, count), ()
+
+    (places, values), _ = combine(device.xp, device.map(search, range(0, len(queries), step)))
+    return _distances(device, places, values, (queries * queries).sum(axis=1) / 2)
+
+
+def neighbors(device: Device, points: Array | Matrix, count: int) -> Found:
+    """Find each row's `count` nearest other rows."""
+    if isinstance(points, Matrix):
+        places, distances = _nearest_rows(points, count + 1)
+    else:
+        places, distances = nearest(device, points, points, count + 1)
+    others = places != np.arange(len(places))[:, None]
+    others[others.all(axis=1), -1] = False  # among identical rows, a row may not have found itself
+    return places[others].reshape(len(places), count), distances[others].reshape(len(places), count)
+
+
+def _nearest_rows(matrix: Matrix, count: int) -> Found:
+    device = matrix.device
+    halves = matrix.map_values(device.xp.square).row_sums() / 2
+    found = [
+        (device.smallest(device.floats(matrix.dot(tile.T).T), halves, count), ())
+        for part in matrix.parts
+        for _, tile in part.load().tiles(max(matrix.shape))
+    ]
+    (places, values), _ = combine(device.xp, found)
+    return _distances(device, places, values, halves)
+
+
+def _distances(device: Device, places: Array, values: Array, halves: Array) -> Found:
+    xp = device.xp
+    return device.to_host(places), device.to_host(xp.sqrt(2 * xp.maximum(values + halves[:, None], 0)))

@@ -1,0 +1,56 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from cellfactor._docs import shared_arguments
+from cellfactor._results import check_key, destination, storable
+from cellfactor.input._space import read_layout
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+
+@shared_arguments
+def spatial_mixing_matrix(
+    adata: AnnData,
+    *,
+    tau: float = 0.5,
+    spatial_key: str = "spatial",
+    library_key: str | None = None,
+    key_added: str = "spatial_mixing",
+    copy: bool = False,
+) -> AnnData | None:
+    """Build the sparse matrix `S` by which nearby spots mix.
+
+    `S[i, j]` is `exp(-γ d²)`, or zero where that is under 1e-3, with rows scaled to sum to one. All sections share `γ`.
+
+    Parameters
+    ----------
+    adata
+        Spots by genes.
+    tau
+        The mean of the diagonal: the share of a spot that stays in place. `γ` is solved for it; 1 means no mixing.
+    {shared}
+
+    Returns
+    -------
+    A copy if `copy` is set, else `None`. It writes:
+
+    `obsp["spatial_mixing"]`
+        `S`, which :func:`cellfactor.tl.snmf_deconvolve` takes as `mixing_key="spatial_mixing"`.
+    `uns["spatial_mixing"]`
+        `params`.
+
+    Examples
+    --------
+    >>> cf.pp.spatial_mixing_matrix(slide, tau=0.5, library_key="section")  # doctest: +SKIP
+    """
+    check_key(key_added)
+    shares = read_layout(adata, spatial_key, library_key, np.ones(adata.n_obs, bool)).mixing(tau)
+
+    adata = destination(adata, copy)
+    adata.obsp[key_added] = shares
+    adata.uns[key_added] = {"params": storable({"tau": tau, "spatial_key": spatial_key, "library_key": library_key})}
+    return adata if copy else None

@@ -1,0 +1,53 @@
+"""Small data with known structure."""
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from scipy import sparse
+
+TYPES = ["A", "B", "C", "D"]
+GENES = [f"G{number:03d}" for number in range(160)]
+MARKERS = {name: GENES[20 * at : 20 * at + 5] for at, name in enumerate(TYPES)}
+
+
+def signatures():
+    """Types by genes, rows summing to one. Each type raises 20 genes, of which five are its markers."""
+    rng = np.random.default_rng(100)
+    rates = np.tile(rng.gamma(2, 1, len(GENES)) + 0.2, (len(TYPES), 1))
+    for at in range(len(TYPES)):
+        rates[at, 20 * at : 20 * at + 20] *= 10
+    return rates / rates.sum(axis=1, keepdims=True)
+
+
+def _object(counts, prefix):
+    names = [f"{prefix}{number}" for number in range(len(counts))]
+    return AnnData(sparse.csr_matrix(counts.astype(np.float32)), pd.DataFrame(index=names), pd.DataFrame(index=GENES))
+
+
+def planted_cells(n=240, seed=0):
+    rng = np.random.default_rng(seed)
+    kinds = rng.permutation(np.arange(n) % len(TYPES))
+    adata = _object(rng.poisson(signatures()[kinds] * rng.uniform(200, 600, (n, 1))), "cell")
+    adata.obs["truth"] = pd.Categorical(np.array(TYPES)[kinds])
+    adata.obs["labels"] = adata.obs["truth"].where(np.arange(n) % 8 == 0)
+    return adata
+
+
+def planted_spots(side=14, seed=0):
+    """A square slide on which each type is dense in one corner."""
+    rng = np.random.default_rng(seed)
+    positions = np.column_stack(np.divmod(np.arange(side**2), side)).astype(float)
+    corners = np.array([[0, 0], [0, 1], [1, 0], [1, 1]]) * (side - 1)
+    shares = np.exp(-((positions[:, None] - corners) ** 2).sum(axis=2) / (side**2 / 4))
+    shares /= shares.sum(axis=1, keepdims=True)
+    adata = _object(rng.poisson(shares @ signatures() * rng.uniform(1000, 2000, (side**2, 1))), "spot")
+    adata.obsm["spatial"] = positions
+    adata.obsm["truth"] = pd.DataFrame(shares, adata.obs_names, TYPES)
+    return adata
+
+
+def snapshot(adata):
+    """Everything that a failed call must leave alone."""
+    slots = [list(getattr(adata, slot).keys()) for slot in ("obs", "var", "obsm", "varm", "obsp", "uns", "layers")]
+    values = adata.X.toarray() if sparse.issparse(adata.X) else np.asarray(adata.X)
+    return slots, values.tobytes()
