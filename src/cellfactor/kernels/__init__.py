@@ -1,14 +1,15 @@
 """The few operations on a large matrix that the solvers are written against, for each device."""
 
 from cellfactor.kernels._cpu import CPU
-from cellfactor.kernels._device import TINY, Array, Block, Device, Sweep, Term
-from cellfactor.kernels._ingest import Summary, as_matrix, check_values, pick_device, summarize
+from cellfactor.kernels._device import MAX_FACTORS, TINY, Array, Block, Device, Sweep, Term
+from cellfactor.kernels._ingest import Summary, as_matrix, check_values, on_device, pick_device, summarize
 from cellfactor.kernels._matrix import Matrix
 from cellfactor.kernels._neighbors import nearest, neighbors
 from cellfactor.kernels._threads import single_threaded_blas
 
 __all__ = [
     "CPU",
+    "MAX_FACTORS",
     "TINY",
     "Array",
     "Block",
@@ -21,6 +22,7 @@ __all__ = [
     "check_values",
     "nearest",
     "neighbors",
+    "on_device",
     "pick_device",
     "single_threaded_blas",
     "summarize",

@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 _CACHE_LINE = 64
 _MIN_BLOCK = 100_000  # stored values; under this a thread costs more to wake than it saves
 _MAX_BLOCK = 4_000_000  # bounds a block's temporaries, its float32 sums and the wait for Ctrl-C
-_LONG_LIST = 64  # neighbours; beyond this, partitioning beats insertion
 _ABSENT = np.empty((0, 0), np.float32)
 
 
@@ -44,6 +43,7 @@ class Cpu(Device):
     name = "cpu"
     tile_entries = 2**17
     sync_every = 1
+    short_list = 64
 
     @property
     def xp(self) -> Any:
@@ -80,7 +80,9 @@ class Cpu(Device):
             block.data, block.indices, block.indptr, int(term), own, padded, by_row, by_column, loss,
             _aligned_zeros(2, width),
         )  # fmt: skip
-        return Sweep(by_row if rows else None, by_column[:, :n_factors] if columns else None, loss if losses else None)
+        return Sweep(
+            by_row if rows else None, by_column[:, :n_factors] if columns else None, loss.sum() if losses else None
+        )
 
     def descend(self, factor: Array, gram: Array, target: Array, ridge: Array, n_sweeps: int) -> Array:
         factor, gram, target, ridge = map(self.floats, (factor, gram, target, ridge))
@@ -119,12 +121,7 @@ class Cpu(Device):
         loops.densify(block.data, block.indices, block.indptr[rows.start : rows.stop + 1], out)
         return out
 
-    def smallest(self, products: Array, offsets: Array, count: int) -> tuple[Array, Array]:
-        if count > _LONG_LIST:
-            values = offsets - products
-            places = np.argpartition(values, count - 1, axis=1)[:, :count]
-            places = np.take_along_axis(places, np.argsort(np.take_along_axis(values, places, 1), axis=1), 1)
-            return places.astype(np.int32), np.take_along_axis(values, places, 1)
+    def smallest_few(self, products: Array, offsets: Array, count: int) -> tuple[Array, Array]:
         places = np.zeros((len(products), count), np.int32)
         values = np.full(places.shape, np.inf, np.float32)
         loops.smallest(self.floats(products), offsets, places, values)

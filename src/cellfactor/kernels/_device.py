@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator, Sequence
 
@@ -14,6 +16,9 @@ if TYPE_CHECKING:
 
 Array: TypeAlias = Any
 """An array on some device."""
+
+MAX_FACTORS = 512
+"""The most factors in a fit. A GPU keeps a row's factors in registers."""
 
 TINY = 1e-20
 """Added to a fitted count before dividing by it."""
@@ -37,8 +42,8 @@ class Sweep(NamedTuple):
     """`F @ loadings`."""
     columns: Array
     """`F.T @ scores`."""
-    losses: Array
-    """The loss of each row, in float64."""
+    loss: Array
+    """The sum of the losses, in float64."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +84,8 @@ class Device(ABC):
     """The size of a dense tile."""
     sync_every: int
     """The iterations between two looks at the loss from the host."""
+    short_list: int
+    """The most neighbours that `smallest_few` finds."""
 
     @property
     @abstractmethod
@@ -128,8 +135,21 @@ class Device(ABC):
         """Return some rows as a dense array."""
 
     @abstractmethod
+    def smallest_few(self, products: Array, offsets: Array, count: int) -> tuple[Array, Array]:
+        """Do the work of `smallest` by insertion, for a `count` up to `short_list`."""
+
     def smallest(self, products: Array, offsets: Array, count: int) -> tuple[Array, Array]:
         """Find the `count` smallest of `offsets - products` in each row: their columns and values, ascending."""
+        if count <= self.short_list:
+            return self.smallest_few(products, offsets, count)
+        xp, values = self.xp, offsets - products
+        places = xp.argpartition(values, count - 1, axis=1)[:, :count]
+        places = xp.take_along_axis(places, xp.argsort(xp.take_along_axis(values, places, 1), axis=1), 1)
+        return places.astype(np.int32), xp.take_along_axis(values, places, 1)
+
+    def has_room(self) -> bool:
+        """Say whether one more block may stay in the device's memory."""
+        return True
 
     def tile_rows(self, width: int) -> int:
         """Say how many rows of this width make a tile. Under 32, a matrix product would wait on memory."""

@@ -7,7 +7,6 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from cellfactor.kernels._cpu import CPU
 from cellfactor.kernels._matrix import Matrix, Part
@@ -30,37 +29,63 @@ class Summary(NamedTuple):
 
 def pick_device(name: str | None, array: Any = None) -> Device:
     """Find the device that `name` stands for; with no name, the one where `array` lives."""
-    if name not in {None, "cpu"}:
-        raise ValueError(f"device={name!r} is not known. Use 'cpu' or None.")
-    return CPU
+    if name not in {None, "cpu", "cuda"}:
+        raise ValueError(f"device={name!r} is not known. Use 'cpu', 'cuda' or None.")
+    return _gpu() if name == "cuda" or (name is None and _on_gpu(array)) else CPU
+
+
+def _gpu() -> Device:
+    try:
+        from cellfactor.kernels._cuda import CUDA
+
+        CUDA.xp.cuda.runtime.memGetInfo()
+    except (ImportError, RuntimeError) as error:
+        raise RuntimeError(
+            f"device='cuda' needs CuPy and an NVIDIA GPU ({error}). Install cellfactor[cuda12] or cellfactor[cuda13], "
+            "whichever matches your driver, or pass device='cpu'."
+        ) from error
+    return CUDA
+
+
+def _on_gpu(array: Any) -> bool:
+    return type(array).__module__.startswith("cupy")
+
+
+def on_device(array: Any, device: Device) -> Any:
+    """Return an array in a form that `device` can read: it can take from the host, but the CPU cannot from a GPU."""
+    if _on_gpu(array):
+        return array.get() if device is CPU else array
+    return array if hasattr(array, "tocsr") else np.asarray(array)
 
 
 def as_matrix(array: Any, device: Device) -> Matrix:
     """Split a dense or sparse array into row blocks. A float32 CSR matrix is not copied, and none is changed."""
-    if not sparse.issparse(array):
-        array = np.asarray(array)
+    array = on_device(array, device)
     if array.ndim != 2 or 0 in array.shape:
         raise ValueError(f"The matrix must have rows and columns, but its shape is {array.shape}.")
     if array.dtype.kind not in "biuf":
         raise TypeError(f"The matrix must hold real numbers, not {array.dtype}. Convert it with .astype('float32').")
-    if not sparse.issparse(array):
+    if not hasattr(array, "tocsr"):
         bounds = np.linspace(0, len(array), device.count_blocks(array.size) + 1).astype(int)
         load = partial(_dense_block, device)
-        parts = [Part(int(b - a), array[a:b], (load,)) for a, b in pairwise(np.unique(bounds))]
+        parts = [Part(b - a, array[a:b], (load,)) for a, b in pairwise(np.unique(bounds).tolist())]
         return Matrix(device, tuple(parts), array.shape[1]).persist()
+
     if array.format in {"csr", "csc"}:
         _check_structure(array)
     array = array.tocsr()
-    cuts = np.searchsorted(array.indptr, np.linspace(0, array.nnz, device.count_blocks(array.nnz) + 1)[1:-1])
-    load = partial(_sparse_block, device, array.shape[1])
+    indptr = on_device(array.indptr, CPU)
+    cuts = np.searchsorted(indptr, np.linspace(0, indptr[-1], device.count_blocks(int(indptr[-1])) + 1)[1:-1])
     parts = []
-    for a, b in pairwise(np.unique([0, *cuts, array.shape[0]])):
-        stored = slice(array.indptr[a], array.indptr[b])
-        arrays = array.data[stored], array.indices[stored], array.indptr[a : b + 1] - stored.start
-        parts.append(Part(int(b - a), arrays, (load,)))
+    for a, b in pairwise(np.unique([0, *cuts, array.shape[0]]).tolist()):
+        stored = slice(int(indptr[a]), int(indptr[b]))
+        arrays = array.data[stored], array.indices[stored], indptr[a : b + 1] - stored.start, array.shape[1]
+        parts.append(Part.of_arrays(device, arrays))
     matrix = Matrix(device, tuple(parts), array.shape[1])
+    if device is not CPU:
+        matrix = matrix.persist()  # so that the data moves once
     # SciPy reads repeated entries as their sum, which a logarithm of each would not give.
-    return matrix.map(device.merge_repeats).persist() if matrix.reduce(_repeats_columns)[1][0] else matrix
+    return matrix.map(device.merge_repeats).persist() if matrix.reduce(_count_repeats)[1][0] else matrix
 
 
 def summarize(matrix: Matrix) -> Summary:
@@ -88,28 +113,23 @@ def _summarize_block(block: Block) -> Parts:
 
 def _check_structure(array: Any) -> None:
     n_major, n_minor = array.shape if array.format == "csr" else array.shape[::-1]
-    indptr, indices = array.indptr, array.indices
+    indptr, indices = on_device(array.indptr, CPU), array.indices
     if len(indptr) != n_major + 1 or indptr[0] != 0 or (indptr[1:] < indptr[:-1]).any():
         raise ValueError(_MALFORMED.format("its indptr does not rise from zero, one step for each row"))
     if indptr[-1] > min(len(indices), len(array.data)):
         raise ValueError(_MALFORMED.format("its indptr points past its values"))
     # Seen as unsigned, a negative index is a huge one, so one pass finds both.
-    if indptr[-1] and indices[: indptr[-1]].view(f"u{indices.itemsize}").max() >= n_minor:
+    if indptr[-1] and indices[: int(indptr[-1])].view(f"u{indices.itemsize}").max() >= n_minor:
         raise ValueError(_MALFORMED.format("an index lies outside its shape"))
 
 
-def _repeats_columns(block: Block) -> Parts:
+def _count_repeats(block: Block) -> Parts:
     return [], [len(block.data) - len(block.device.merge_repeats(block).data)]
-
-
-def _sparse_block(device: Device, n_columns: int, arrays: tuple[Any, Any, Any]) -> Block:
-    return device.block(*arrays, n_columns)
 
 
 def _dense_block(device: Device, rows: Any) -> Block:
     xp = device.xp
     rows = device.floats(rows)
-    stored = rows != 0
-    places = xp.flatnonzero(stored)
+    places = xp.flatnonzero(rows != 0)
     indptr = xp.searchsorted(places, xp.arange(len(rows) + 1) * rows.shape[1])
     return device.block(rows.ravel()[places], places % rows.shape[1], indptr, rows.shape[1])

@@ -29,6 +29,20 @@ class Part:
     source: Any
     steps: tuple[Callable[[Any], Block], ...] = ()
 
+    @classmethod
+    def of_arrays(cls, device: Device, arrays: tuple[Any, Any, Any, int]) -> Part:
+        """Describe a block by its CSR arrays and width, which stay where and as they are until it is loaded."""
+        return cls(len(arrays[2]) - 1, arrays, (lambda arrays: device.block(*arrays),))
+
+    @classmethod
+    def of_block(cls, block: Block) -> Part:
+        """Keep a block. If its device is full it goes to the host, and streams in for each pass."""
+        device = block.device
+        if device.has_room():
+            return cls(block.n_rows, block)
+        data, indices, indptr = map(device.to_host, (block.data, block.indices, block.indptr))
+        return cls.of_arrays(device, (data, indices, indptr, block.n_columns))
+
     def load(self) -> Block:
         """Apply the steps to the source."""
         return reduce(lambda block, step: step(block), self.steps, self.source)
@@ -81,7 +95,7 @@ class Matrix:
 
     def persist(self) -> Matrix:
         """Carry out the lazy changes and keep the result, for a matrix that many passes will read."""
-        return replace(self, parts=tuple(self._each(lambda block: Part(block.n_rows, block))))
+        return replace(self, parts=tuple(self._each(Part.of_block)))
 
     def stack(self, other: Matrix) -> Matrix:
         """Put the rows of `other` below these."""
@@ -104,7 +118,7 @@ class Matrix:
         ):
             raise ValueError("The factors do not match the shape of the matrix.")
         function = partial(_sweep, term=term, loadings=loadings, rows=rows, columns=columns, losses=losses)
-        (by_row, loss), (by_column,) = self.reduce(function, scores)
+        (by_row,), (by_column, loss) = self.reduce(function, scores)
         return Sweep(by_row, by_column, loss)
 
     def dot(self, loadings: Array) -> Array:
@@ -198,7 +212,7 @@ def _take_rows(keep: NDArray[np.bool_], block: Block) -> Block:
 
 def _sweep(block: Block, scores: Array, *, term: Term, loadings: Array, **wanted: bool) -> Parts:
     result = block.device.sweep(block, term, scores, loadings, **wanted)
-    return (result.rows, result.losses), (result.columns,)
+    return (result.rows,), (result.columns, result.loss)
 
 
 def _reduce_tiles(function: Callable[..., Parts], block: Block, *by_row: Array) -> Parts:

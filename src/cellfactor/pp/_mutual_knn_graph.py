@@ -8,7 +8,7 @@ from cellfactor._docs import shared_arguments
 from cellfactor._results import check_key, destination, storable
 from cellfactor.input._columns import lookup
 from cellfactor.input._graphs import gaussian_graph, neighbor_distances
-from cellfactor.kernels import as_matrix, pick_device, single_threaded_blas, summarize
+from cellfactor.kernels import as_matrix, on_device, pick_device, single_threaded_blas, summarize
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -64,7 +64,7 @@ def mutual_knn_graph(
         points = as_matrix(array, place).persist()
         finite = bool(np.isfinite(summarize(points)[:2]).all())
     else:
-        points = place.floats(array)
+        points = place.floats(on_device(array, place))
         finite = bool(place.xp.isfinite(points).all())
     if not finite:
         raise ValueError(f"use_rep={use_rep!r} holds NaN or infinite values. Replace them, or drop those cells.")

@@ -50,7 +50,7 @@ class Counts:
         mixed = scores if self.mixing is None else self.mixing.spread(scores)
         ratio = self.matrix.sweep(Term.RATIO, mixed, loadings, rows=not self.alternate, columns=True, losses=True)
         exposure = mixed.sum(axis=0, dtype=np.float64)
-        loss = ratio.losses.sum() + (exposure * loadings.sum(axis=0, dtype=np.float64)).sum() - self._total
+        loss = ratio.loss + (exposure * loadings.sum(axis=0, dtype=np.float64)).sum() - self._total
         state = State(scores, loadings, loss)
 
         loadings = multiply(xp, loadings, ratio.columns, exposure.astype(np.float32) + TINY)

@@ -84,7 +84,7 @@ class LeastSquares:
             weights = self._row_weights(squares)
             loss = (xp.sqrt(squares) if self.reweight == "plain" else squares).sum()
         elif self.masked:
-            loss = matrix.sweep(Term.FITTED, scores, loadings, losses=True).losses.sum()
+            loss = matrix.sweep(Term.FITTED, scores, loadings, losses=True).loss
         else:
             loss = self._total_squares + inner(scores @ gram - 2 * product, scores)
         for penalty, factor in [(self.score_penalty, scores), (self.loading_penalty, loadings)]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cellfactor.kernels import TINY
+from cellfactor.kernels import MAX_FACTORS, TINY
 from cellfactor.solvers._loop import Factors
 from cellfactor.solvers._svd import truncated_svd
 
@@ -72,6 +72,8 @@ def check_rank(
     """Refuse a number of factors that the matrix cannot carry."""
     if isinstance(rank, bool) or not isinstance(rank, int | np.integer) or rank < 1:
         raise ValueError(f"n_components must be a whole number of at least 1, not {rank!r}.")
+    if rank > MAX_FACTORS:
+        raise ValueError(f"{rank} factors are more than the limit. {cure}: at most {MAX_FACTORS}.")
     for size, name in zip(shape, names, strict=True):
         if rank > size:
             raise ValueError(

@@ -1,0 +1,108 @@
+"""What is particular to the GPU. The other test files run on every back end through the `device` fixture."""
+
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from planted import MARKERS, planted_cells, planted_spots
+from scipy import sparse
+from strict_device import Held, Strict
+
+import cellfactor as cf
+from cellfactor.kernels import _cuda_sources
+
+CALLS = {
+    "X_anmf": lambda **options: cf.tl.annotate_anmf(
+        options.pop("cells"), MARKERS, reference=planted_cells(80, 1), reference_labels_key="truth", **options
+    ),
+    "X_gpnmf": lambda **options: cf.tl.gpnmf(options.pop("cells"), 4, **options),
+    "snmf_proportions": lambda **options: cf.tl.snmf_deconvolve(options.pop("cells"), 4, **options),
+}
+
+
+def data_for(slot):
+    return planted_spots() if slot.startswith("snmf") else planted_cells()
+
+
+def assert_same_scores(found, expected, slot):
+    assert isinstance(np.asarray(found.obsm[slot]), np.ndarray)
+    assert_allclose(found.obsm[slot], expected.obsm[slot], atol=0.02 * np.abs(np.asarray(expected.obsm[slot])).max())
+
+
+@pytest.mark.parametrize("kernel", _cuda_sources.KERNELS)
+def test_every_cuda_kernel_compiles(kernel):
+    nvrtc = pytest.importorskip("cuda.bindings.nvrtc", reason="needs nvidia-cuda-nvrtc and cuda-bindings")
+    _, program = nvrtc.nvrtcCreateProgram(_cuda_sources.source(kernel).encode(), b"kernel.cu", 0, [], [])
+    nvrtc.nvrtcAddNameExpression(program, kernel.encode())
+    options = [option.encode() for option in (*_cuda_sources.OPTIONS, "--gpu-architecture=sm_75")]
+    (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
+    log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
+    nvrtc.nvrtcGetProgramLog(program, log)
+    assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log.decode()
+
+
+def test_cuda_without_cupy_names_the_extras(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    monkeypatch.delitem(sys.modules, "cellfactor.kernels._cuda", raising=False)
+    with pytest.raises(RuntimeError, match="cuda12.*cuda13"):
+        cf.factorize(np.ones((3, 3)), 1, device="cuda")
+
+
+@pytest.mark.parametrize("slot", CALLS)
+def test_default_flavors_agree_with_the_cpu(slot, device):
+    found, expected = (CALLS[slot](cells=data_for(slot), copy=True, device=name) for name in (device, "cpu"))
+    assert_same_scores(found, expected, slot)
+
+
+@pytest.mark.parametrize("loss", ["frobenius", "poisson"])
+def test_the_host_does_not_wait_at_each_iteration(loss, monkeypatch):
+    monkeypatch.setattr("cellfactor.kernels._ingest._gpu", Strict)
+    waits = []
+    for max_iter in (10, 110):
+        before = Held.waits
+        cf.factorize(planted_cells().X, 4, loss=loss, max_iter=max_iter, tol=0, device="cuda")
+        waits.append(Held.waits - before)
+    assert waits[1] - waits[0] == 10
+
+
+@pytest.mark.parametrize("loss", ["frobenius", "poisson"])
+@pytest.mark.parametrize("rank", [2, 5, 12, 20, 36, 67, 130, 256])
+def test_rows_of_very_different_lengths(loss, rank, device):
+    rng = np.random.default_rng(rank)
+    X = sparse.csr_matrix(rng.poisson(rng.choice([0, 0.002, 0.05, 3], (300, 1)), (300, 3000)).astype(np.float32))
+    found, expected = (
+        cf.factorize(X, rank, loss=loss, init="random", max_iter=3, device=name) for name in (device, "cpu")
+    )
+    assert_allclose(found.loss_history, expected.loss_history, rtol=1e-3 if rank > 100 else 1e-4)
+
+
+@pytest.mark.parametrize("slot", CALLS)
+@pytest.mark.parametrize("dense", [False, True])
+def test_a_cupy_matrix_runs_there_unasked(slot, dense, cupy, monkeypatch, tmp_path):
+    from cupyx.scipy.sparse import csr_matrix
+
+    adata = data_for(slot)
+    host = adata.X
+    expected = CALLS[slot](cells=adata, copy=True)
+    adata.X = cupy.asarray(host.toarray()) if dense else csr_matrix(host)
+    assert_same_scores(CALLS[slot](cells=adata, copy=True, device="cpu"), expected, slot)
+    monkeypatch.delattr("cellfactor.kernels._loops.sweep")
+    CALLS[slot](cells=adata)
+    assert_same_scores(adata, expected, slot)
+    adata.X = host
+    adata.write_h5ad(tmp_path / "fitted.h5ad")
+
+
+def test_a_matrix_too_large_for_the_gpu_streams(cupy):
+    rng = np.random.default_rng(0)
+    X = sparse.csr_matrix(rng.poisson(rng.gamma(0.3, 1, (8000, 4)) @ rng.gamma(0.5, 1, (4, 2000))).astype(np.float32))
+    expected = cf.factorize(X, 4, loss="poisson", max_iter=5, device="cuda")
+    pool = cupy.get_default_memory_pool()
+    pool.free_all_blocks()
+    pool.set_limit(pool.total_bytes() + (X.data.nbytes + X.indices.nbytes) // 2)
+    try:
+        found = cf.factorize(X, 4, loss="poisson", max_iter=5, device="cuda")
+    finally:
+        pool.set_limit(0)
+    assert_allclose(found.loss_history, expected.loss_history, rtol=1e-4)
