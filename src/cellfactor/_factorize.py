@@ -5,7 +5,16 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from cellfactor.kernels import as_matrix, check_values, pick_device, single_threaded_blas, summarize
-from cellfactor.solvers import Counts, Factorization, LeastSquares, Stop, check_rank, make_start
+from cellfactor.solvers import (
+    Counts,
+    Factorization,
+    LeastSquares,
+    Stop,
+    check_rank,
+    make_start,
+    merged_counts,
+    merged_squares,
+)
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -40,8 +49,8 @@ def factorize(
     loss
         `"frobenius"` is the sum of squared residuals. `"poisson"` is the generalised Kullback-Leibler divergence.
     init
-        A method, or the `(scores, loadings)` to start from. By default `"nndsvd"` for least squares, and otherwise
-        `"nndsvda"`, which has no zeros.
+        A method, or the `(scores, loadings)` to start from. By default a brief fit with a few spare factors, which
+        are then merged: it tends to end in a better minimum.
     rng
         A seed or a generator, for the start.
     device
@@ -69,7 +78,9 @@ def factorize(
     check_rank(n_components, matrix.shape)
     matrix = matrix.persist()
     check_values(summarize(matrix), "X", "Pass the values from before that step.")
-    solver = LeastSquares(matrix) if loss == "frobenius" else Counts(matrix)
-    if init is None:
-        init = "nndsvd" if loss == "frobenius" else "nndsvda"
-    return solver.run(make_start(matrix, n_components, init, np.random.default_rng(rng))).advance(stop).result()
+    solver, merged = (LeastSquares(matrix), merged_squares) if loss == "frobenius" else (Counts(matrix), merged_counts)
+    generator = np.random.default_rng(rng)
+    start = (
+        merged(matrix, n_components, generator) if init is None else make_start(matrix, n_components, init, generator)
+    )
+    return solver.run(start).advance(stop).result()

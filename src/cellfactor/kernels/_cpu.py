@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numba.core.registry import cpu_target
 
 from cellfactor.kernels import _loops as loops
 from cellfactor.kernels._device import Array, Block, Device, Sweep, Term
+from cellfactor.kernels._simd import widest_vector
 from cellfactor.kernels._threads import thread_count, thread_map
 
 if TYPE_CHECKING:
@@ -21,13 +20,8 @@ if TYPE_CHECKING:
 _CACHE_LINE = 64
 _MIN_BLOCK = 100_000  # stored values; under this a thread costs more to wake than it saves
 _MAX_BLOCK = 4_000_000  # bounds a block's temporaries, its float32 sums and the wait for Ctrl-C
+_WIDEST_VARIANT = 64  # wider factors share one compiled loop, whose overhead they dwarf
 _ABSENT = np.empty((0, 0), np.float32)
-
-
-@cache
-def _widest_vector() -> int:
-    features = cpu_target.target_context.codegen().magic_tuple()[2]
-    return 16 if "+avx512f" in features else 8
 
 
 def _aligned_zeros(n_rows: int, width: int) -> NDArray[np.float32]:
@@ -66,7 +60,7 @@ class Cpu(Device):
         self, block: Block, term: Term, scores: Array, loadings: Array, *, rows: bool, columns: bool, losses: bool
     ) -> Sweep:
         n_factors = (scores if loadings is None else loadings).shape[1]
-        lanes = _widest_vector() if n_factors > 8 else 8
+        lanes = widest_vector() if n_factors > 8 else 8
         width = lanes * math.ceil(n_factors / lanes)
         padded = _ABSENT
         if loadings is not None:
@@ -74,15 +68,11 @@ class Cpu(Device):
             padded[:, :n_factors] = loadings
         by_row = np.empty((block.n_rows, n_factors), np.float32) if rows else _ABSENT
         by_column = _aligned_zeros(block.n_columns, width) if columns else _ABSENT
-        loss = np.empty(block.n_rows if losses else 0)
         own = _ABSENT if scores is None else self.floats(scores)
-        loops.sweep(lanes)(
-            block.data, block.indices, block.indptr, int(term), own, padded, by_row, by_column, loss,
-            _aligned_zeros(2, width),
-        )  # fmt: skip
-        return Sweep(
-            by_row if rows else None, by_column[:, :n_factors] if columns else None, loss.sum() if losses else None
-        )
+        run = loops.sweep(width if width <= _WIDEST_VARIANT else 0, int(term), rows, columns, losses)
+        loss = run(block.data, block.indices, block.indptr, own, padded, by_row, by_column, *_aligned_zeros(2, width))
+        by_column = by_column[:, :n_factors] if columns else None
+        return Sweep(by_row if rows else None, by_column, np.float64(loss) if losses else None)
 
     def descend(self, factor: Array, gram: Array, target: Array, ridge: Array, n_sweeps: int) -> Array:
         factor, gram, target, ridge = map(self.floats, (factor, gram, target, ridge))

@@ -14,7 +14,7 @@ from cellfactor.kernels._device import TINY, Array, Term
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-_VALUE, _RATIO = int(Term.VALUE), int(Term.RATIO)
+_RATIO, _FITTED = int(Term.RATIO), int(Term.FITTED)
 _PANEL = 64  # rows that coordinate descent takes side by side, one to a vector lane
 
 
@@ -38,51 +38,56 @@ def _loop(*signature: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
 @cache
-def sweep(lanes: int) -> Callable[..., None]:
-    """Build the fused pass for vectors of `lanes` floats. An output with no rows is not computed."""
+def sweep(width: int, term: int, want_rows: bool, want_columns: bool, want_loss: bool) -> Callable[..., float]:
+    """Build one variant of the fused pass. With these as constants, it runs in half the instructions."""
 
-    @_loop(_FLOATS, _INTS, _INTS, types.int64, _TABLE, _TABLE, _TABLE_OUT, _TABLE_OUT, types.float64[::1], _TABLE_OUT)
+    @_loop(_FLOATS, _INTS, _INTS, _TABLE, _TABLE, _TABLE_OUT, _TABLE_OUT, _FLOATS_OUT, _FLOATS_OUT)
     def run(
         data: Array,
         indices: Array,
         indptr: Array,
-        term: int,
         scores: Array,
         loadings: Array,
         rows: Array,
         columns: Array,
-        losses: Array,
-        scratch: Array,
-    ) -> None:
-        own, gathered = scratch[0], scratch[1]
-        want_rows, want_columns, want_losses = len(rows) > 0, len(columns) > 0, len(losses) > 0
+        own: Array,
+        gathered: Array,
+    ) -> float:
+        def visit(genes: Any, values: Any, loss: Any) -> Any:
+            weights = values
+            if term == _RATIO:
+                weights = values / (simd.dots(width, own, loadings, genes) + simd.splat(TINY))
+                if want_loss:
+                    loss = loss + values * simd.log(weights)
+            elif term == _FITTED:
+                weights = simd.where_stored(values, simd.dots(width, own, loadings, genes))
+                loss = loss + (values - weights) * (values - weights)
+            if want_rows:
+                simd.gather(width, gathered, loadings, genes, weights)
+            if want_columns:
+                simd.scatter(width, own, columns, genes, weights)
+            return loss
+
+        total = 0.0
         for row in range(len(indptr) - 1):
             for factor in range(scores.shape[1]):
                 own[factor] = scores[row, factor]
-            for factor in range(len(gathered)):
+            for factor in range(width if width else len(gathered)):
                 gathered[factor] = 0
             loss = simd.splat(0)
-            stop = np.int64(indptr[row + 1])
-            for start in range(np.int64(indptr[row]), stop, simd.BATCH):
-                genes, weights = simd.load_batch(indices, data, start, stop)
-                if term != _VALUE:
-                    values, fitted = weights, simd.dots(lanes, own, loadings, genes)
-                    if term == _RATIO:
-                        weights = values / (fitted + simd.splat(TINY))
-                        if want_losses:
-                            loss = loss + values * simd.log(weights)
-                    else:
-                        weights = simd.where_stored(values, fitted)
-                        loss = loss + (values - weights) * (values - weights)
-                if want_rows:
-                    simd.gather(lanes, gathered, loadings, genes, weights)
-                if want_columns:
-                    simd.scatter(lanes, own, columns, genes, weights)
-            if want_rows:
-                for factor in range(rows.shape[1]):
-                    rows[row, factor] = gathered[factor]
-            if want_losses:
-                losses[row] = simd.total(loss)
+            start, stop = np.int64(indptr[row]), np.int64(indptr[row + 1])
+            while start + simd.BATCH <= stop:
+                genes, values = simd.load_batch(indices, data, start)
+                loss = visit(genes, values, loss)
+                start += simd.BATCH
+            if start < stop:
+                genes, values = simd.load_tail(indices, data, start, stop)
+                loss = visit(genes, values, loss)
+            for factor in range(rows.shape[1]):
+                rows[row, factor] = gathered[factor]
+            if want_loss:
+                total += simd.total(loss)
+        return total
 
     return run
 

@@ -2,7 +2,8 @@
 
 The code is LLVM's portable vector IR, which LLVM lowers to whatever the CPU has. The unit of work is a batch of eight
 stored entries of one row: eight dot products are reduced together, so that the division and the logarithm that follow
-are one vector instruction each. Factor rows are padded to a multiple of `lanes` floats.
+are one vector instruction each. Factor rows are padded to whole vectors. Their `width` is a
+compile-time constant, or zero to read it from the matrix.
 """
 
 from __future__ import annotations
@@ -10,11 +11,13 @@ from __future__ import annotations
 import math
 import operator
 from contextlib import contextmanager
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, overload, register_model
 
 if TYPE_CHECKING:
@@ -69,17 +72,29 @@ def _vector_at(builder: Any, start: Any, offset: Any, lanes: int) -> Any:
     return builder.bitcast(builder.gep(start, [offset]), ir.VectorType(_FLOAT, lanes).as_pointer())
 
 
-def _rows(builder: Any, matrix: Any, columns: Any) -> list[Any]:
-    width = builder.extract_value(matrix.shape, 1)
+def _width(builder: Any, matrix: Any, known: int) -> Any:
+    return _INDEX(known) if known else builder.extract_value(matrix.shape, 1)
+
+
+def _rows(builder: Any, matrix: Any, columns: Any, known: int) -> list[Any]:
+    width = _width(builder, matrix, known)
     return [builder.gep(matrix.data, [builder.mul(j, width)]) for j in cgutils.unpack_tuple(builder, columns, BATCH)]
 
 
 @contextmanager
-def _chunks(builder: Any, matrix: Any, lanes: int) -> Iterator[Any]:
-    width = builder.extract_value(matrix.shape, 1)
-    builder.assume(builder.icmp_signed(">", width, _INDEX(0)))
-    with cgutils.for_range_slice(builder, _INDEX(0), width, _INDEX(lanes)) as (offset, _):
-        yield offset
+def _chunks(builder: Any, matrix: Any, known: int) -> Iterator[Any]:
+    with cgutils.for_range_slice(builder, _INDEX(0), _width(builder, matrix, known), _INDEX(_lanes(known))) as (at, _):
+        yield at
+
+
+@cache
+def widest_vector() -> int:
+    """Count the floats in the vectors to use on this CPU."""
+    return 16 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 8
+
+
+def _lanes(width: int) -> int:
+    return math.gcd(width, widest_vector())
 
 
 def _multiply_add(builder: Any, left: Any, right: Any, addend: Any) -> Any:
@@ -107,68 +122,73 @@ def _sum_each(builder: Any, vectors: list[Any]) -> Any:
 
 
 @intrinsic
-def load_batch(_: Any, indices: Any, data: Any, start: Any, stop: Any) -> Lowering:
-    """Load the columns and values of the next batch. Past `stop`, the last column repeats with a value of zero."""
+def load_batch(_: Any, indices: Any, data: Any, start: Any) -> Lowering:
+    """Load the columns and values of eight stored entries."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        indices, data, start = _arrays(context, builder, signature, args)
+        columns = _load_columns(builder, indices, [builder.add(start, _INDEX(lane)) for lane in range(BATCH)])
+        values = builder.load(_vector_at(builder, data.data, start, BATCH), align=4)
+        return context.make_tuple(builder, signature.return_type, [columns, values])
+
+    return types.Tuple([_columns, _batch])(indices, data, types.int64), emit
+
+
+@intrinsic
+def load_tail(_: Any, indices: Any, data: Any, start: Any, stop: Any) -> Lowering:
+    """Load a row's last entries. Past `stop`, the last column repeats with a value of zero."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         indices, data, start, stop = _arrays(context, builder, signature, args)
-        columns = cgutils.alloca_once(builder, ir.ArrayType(_INDEX, BATCH))
-        values = cgutils.alloca_once(builder, _FLOATS)
-        places = [builder.add(start, _INDEX(lane)) for lane in range(BATCH)]
-
-        def store_columns(places: list[Any]) -> None:
-            loaded = [builder.zext(builder.load(builder.gep(indices.data, [at])), _INDEX) for at in places]
-            builder.store(cgutils.pack_array(builder, loaded), columns)
-
-        with builder.if_else(builder.icmp_signed("<", places[-1], stop), likely=True) as (whole, tail):
-            with whole:
-                store_columns(places)
-                builder.store(builder.load(_vector_at(builder, data.data, start, BATCH), align=4), values)
-            with tail:
-                inside = [builder.icmp_signed("<", at, stop) for at in places]
-                last = builder.sub(stop, _INDEX(1))
-                clamped = [builder.select(ok, at, last) for ok, at in zip(inside, places, strict=True)]
-                store_columns(clamped)
-                vector = _constant(_FLOATS, 0.0)
-                for lane, (ok, at) in enumerate(zip(inside, clamped, strict=True)):
-                    value = builder.select(ok, builder.load(builder.gep(data.data, [at])), _FLOAT(0.0))
-                    vector = builder.insert_element(vector, value, _INT(lane))
-                builder.store(vector, values)
-        return context.make_tuple(builder, signature.return_type, [builder.load(columns), builder.load(values)])
+        places, values = [], _constant(_FLOATS, 0.0)
+        for lane in range(BATCH):
+            at = builder.add(start, _INDEX(lane))
+            inside = builder.icmp_signed("<", at, stop)
+            places.append(builder.select(inside, at, builder.sub(stop, _INDEX(1))))
+            value = builder.select(inside, builder.load(builder.gep(data.data, [places[-1]])), _FLOAT(0.0))
+            values = builder.insert_element(values, value, _INT(lane))
+        return context.make_tuple(builder, signature.return_type, [_load_columns(builder, indices, places), values])
 
     return types.Tuple([_columns, _batch])(indices, data, types.int64, types.int64), emit
 
 
+def _load_columns(builder: Any, indices: Any, places: list[Any]) -> Any:
+    loaded = [builder.load(builder.gep(indices.data, [at])) for at in places]
+    return cgutils.pack_array(builder, [builder.zext(column, _INDEX) for column in loaded])
+
+
 @intrinsic(prefer_literal=True)
-def dots(_: Any, lanes: Any, row: Any, matrix: Any, columns: Any) -> Lowering:
+def dots(_: Any, width: Any, row: Any, matrix: Any, columns: Any) -> Lowering:
     """Return `matrix[columns] @ row`."""
-    count = lanes.literal_value
+    known = width.literal_value
+    count = _lanes(known)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         _, row, matrix, columns = _arrays(context, builder, signature, args)
-        starts = _rows(builder, matrix, columns)
+        starts = _rows(builder, matrix, columns, known)
         zero = _constant(ir.VectorType(_FLOAT, count), 0.0)
         sums = [cgutils.alloca_once_value(builder, zero) for _ in starts]
-        with _chunks(builder, matrix, count) as offset:
+        with _chunks(builder, matrix, known) as offset:
             left = builder.load(_vector_at(builder, row.data, offset, count), align=4)
             for start, total in zip(starts, sums, strict=True):
                 right = builder.load(_vector_at(builder, start, offset, count), align=4)
                 builder.store(_multiply_add(builder, left, right, builder.load(total)), total)
         return _sum_each(builder, [builder.load(total) for total in sums])
 
-    return _batch(lanes, row, matrix, columns), emit
+    return _batch(width, row, matrix, columns), emit
 
 
 @intrinsic(prefer_literal=True)
-def gather(_: Any, lanes: Any, row: Any, matrix: Any, columns: Any, weights: Any) -> Lowering:
+def gather(_: Any, width: Any, row: Any, matrix: Any, columns: Any, weights: Any) -> Lowering:
     """Add `weights @ matrix[columns]` to `row`."""
-    count = lanes.literal_value
+    known = width.literal_value
+    count = _lanes(known)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         _, row, matrix, columns, weights = _arrays(context, builder, signature, args)
-        starts = _rows(builder, matrix, columns)
+        starts = _rows(builder, matrix, columns, known)
         spread = [_spread(builder, weights, lane, count) for lane in range(BATCH)]
-        with _chunks(builder, matrix, count) as offset:
+        with _chunks(builder, matrix, known) as offset:
             loaded = [builder.load(_vector_at(builder, start, offset, count), align=4) for start in starts]
             # The batch is summed apart from `row`, so that one batch need not wait for the last.
             total = builder.fmul(spread[0], loaded[0])
@@ -177,25 +197,26 @@ def gather(_: Any, lanes: Any, row: Any, matrix: Any, columns: Any, weights: Any
             target = _vector_at(builder, row.data, offset, count)
             builder.store(builder.fadd(builder.load(target, align=4), total), target, align=4)
 
-    return types.none(lanes, row, matrix, columns, weights), emit
+    return types.none(width, row, matrix, columns, weights), emit
 
 
 @intrinsic(prefer_literal=True)
-def scatter(_: Any, lanes: Any, row: Any, matrix: Any, columns: Any, weights: Any) -> Lowering:
+def scatter(_: Any, width: Any, row: Any, matrix: Any, columns: Any, weights: Any) -> Lowering:
     """Add the outer product of `weights` and `row` to `matrix[columns]`."""
-    count = lanes.literal_value
+    known = width.literal_value
+    count = _lanes(known)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         _, row, matrix, columns, weights = _arrays(context, builder, signature, args)
-        starts = _rows(builder, matrix, columns)
+        starts = _rows(builder, matrix, columns, known)
         spread = [_spread(builder, weights, lane, count) for lane in range(BATCH)]
-        with _chunks(builder, matrix, count) as offset:
+        with _chunks(builder, matrix, known) as offset:
             vector = builder.load(_vector_at(builder, row.data, offset, count), align=4)
             for start, weight in zip(starts, spread, strict=True):
                 target = _vector_at(builder, start, offset, count)
                 builder.store(_multiply_add(builder, weight, vector, builder.load(target, align=4)), target, align=4)
 
-    return types.none(lanes, row, matrix, columns, weights), emit
+    return types.none(width, row, matrix, columns, weights), emit
 
 
 @intrinsic(prefer_literal=True)

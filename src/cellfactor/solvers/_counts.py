@@ -34,6 +34,7 @@ class Counts:
     def run(self, start: Factors) -> Run:
         """Set the solver going."""
         device = self.matrix.device
+        start = Factors(*(device.xp.maximum(side, FLOOR) for side in start))
         if self.alternate:
             states, window = repeated(self._step, start), 1
         else:

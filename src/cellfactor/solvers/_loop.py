@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 # An extrapolated step may be refused and leave the loss as it was, so such fits are judged over several.
 ACCELERATED_WINDOW = 5
+_ROUNDING = 2e-7
 
 
 class Factors(NamedTuple):
@@ -138,7 +139,9 @@ def accelerated(
     while True:
         yield best
         state, following = step(point)
-        better = state.loss <= best.loss
+        # Near the optimum the loss is lost in rounding, and refusing on that noise would stall the fit.
+        better = (state.loss <= best.loss + _ROUNDING * abs(best.loss)) | (age == 0)
+        state = state._replace(loss=device.xp.minimum(state.loss, best.loss))
         best = State(*(device.choose(better, new, old) for new, old in zip(state, best, strict=True)))
         following = Factors(*(device.choose(better, new, old) for new, old in zip(following, safe, strict=True)))
         age = device.choose(better, age + 1, rest)
