@@ -1,0 +1,95 @@
+"""Finds the table among a file's cells, which may also hold a title, notes and empty rows."""
+
+from __future__ import annotations
+
+from statistics import median_high
+from typing import Any, TypeAlias
+
+import pandas as pd
+
+from cellfactor._messages import warn
+from cellfactor.input._marker_columns import column_key, columns_for
+from cellfactor.input._marker_text import as_text
+
+Grid: TypeAlias = list[list[Any]]
+
+HEAD = 50  # rows in which to look for the header
+
+
+def header_roles(grid: Grid, named: list[str]) -> list[int]:
+    """For each of the first rows, count whether it names a column of types and one of genes."""
+    keys = {column_key(name) for name in named}
+    return [
+        min(2, sum(bool(columns_for(role, row)) for role in ("type", "gene")) + len(keys & set(map(column_key, row))))
+        for row in grid[:HEAD]
+    ]
+
+
+def grid_table(grid: Grid, named: list[str], by_row: bool) -> pd.DataFrame:
+    """Return the cells under their header, as a table. With `by_row`, each row is a type and then its genes."""
+    rows = [row for row in map(_trimmed, grid) if row]
+    margin = min((next(at for at, cell in enumerate(row) if str(cell).strip()) for row in rows), default=0)
+    rows = [row[margin:] for row in rows] if margin else rows
+    roles = header_roles(rows, named)
+    if 2 not in roles:
+        rows = [row for row in rows if not _is_comment(row)]
+    if not rows:
+        return pd.DataFrame()
+    start = roles.index(2) if 2 in roles else _first_full_row(rows)
+    # A first cell that comes again below is a type, not a header.
+    if by_row or (2 not in roles and _repeats(rows[start:])):
+        rows = rows[start + 1 :] if 2 in roles else [row for row in rows if len(row) > 1]
+        return pd.DataFrame([(row[0], row[1:]) for row in rows], columns=["cell_type", "gene"])
+    body = [row for row in rows[start + 1 :] if row != rows[start] and not _is_comment(row)]
+    return _filled(_under(as_text(pd.Series(rows[start], dtype=object)).tolist(), body))
+
+
+def _under(header: list[str], body: Grid) -> pd.DataFrame:
+    widest = max(map(len, body), default=0)
+    if widest == len(header) + 1 and _has_row_names(header, body):
+        header = ["", *header]
+    elif widest > len(header) and columns_for("gene", header) == header[-1:]:  # a list of genes that runs on
+        last = len(header) - 1
+        body = [[*row[:last], [cell for cell in row[last:] if " " not in str(cell).strip()]] for row in body]
+    frame = pd.DataFrame(body, dtype=object).reindex(columns=range(len(header))).set_axis(header, axis=1)
+    return frame.loc[:, [name != "" or at == 0 for at, name in enumerate(header)]]
+
+
+def _has_row_names(header: list[str], body: Grid) -> bool:
+    """R's `write.table` gives its column of row names no header."""
+    firsts = [str(row[0]) for row in body]
+    full = len(header) > 2 and all(len(row) > len(header) for row in body)
+    return len(set(firsts)) == len(firsts) and (full or firsts == [str(at + 1) for at in range(len(body))])
+
+
+def _filled(frame: pd.DataFrame) -> pd.DataFrame:
+    """Repeat a name that heads a block of rows, as merged cells do."""
+    for name in [] if frame.columns.has_duplicates else columns_for("type", frame) + columns_for("tissue", frame):
+        text = as_text(frame[name])
+        if (text == "").any() and text[text != ""].is_unique:
+            warn(
+                f"The column {name!r} has empty cells, which take the value above them. Fill them in if that is wrong."
+            )
+            frame = frame.assign(**{str(name): text.where(text != "").ffill()})
+    return frame
+
+
+def _first_full_row(rows: Grid) -> int:
+    """Pass over a title, which is shorter than the rows below it."""
+    widths = [len(row) for row in rows[: HEAD + 5]]
+    full = (at for at, width in enumerate(widths) if width >= max(2, median_high(widths[at + 1 : at + 6] or [0])))
+    return next(full, 0)
+
+
+def _repeats(rows: Grid) -> bool:
+    return all(len(row) <= 2 for row in rows) and any(row[0] == rows[0][0] and row != rows[0] for row in rows)
+
+
+def _is_comment(row: list[Any]) -> bool:
+    return str(row[0]).startswith("#") and not (len(row) > 1 and str(row[0]).lstrip("#").isdigit())
+
+
+def _trimmed(row: list[Any]) -> list[Any]:
+    while row and not str(row[-1]).strip():
+        row.pop()
+    return row
