@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from cellfactor.input._marker_grid import Grid
     from cellfactor.input._marker_table import Markers
 
-_LARGEST = 250 * 10**6  # bytes, unpacked; CellMarker's mouse workbook has a tenth of that
+_LARGEST = 250 * 10**6  # bytes, unpacked; CellMarker's mouse workbook has 30 million
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]  # a few accents are too little to choose among all code pages
 
@@ -62,11 +62,11 @@ def _check_size(path: Path, size: int) -> None:
 def _sheet(path: Path, data: bytes, sheet: str | None, named: list[str]) -> Grid:
     if data.startswith(b"PK"):
         _check_size(path, sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist()))
-    book = CalamineWorkbook.from_filelike(io.BytesIO(data), load_merged_cells=False)
+    book = CalamineWorkbook.from_filelike(io.BytesIO(data))
     names = [name for name in book.sheet_names if sheet is None or name.casefold() == str(sheet).casefold()]
-    grids = {name: grid for name in names if (grid := book.get_sheet_by_name(name).to_python())}
+    grids = [grid for name in names if (grid := book.get_sheet_by_name(name, load_merged_cells=False).to_python())]
     # A cover sheet or a legend is no rival to a sheet with a marker table's header.
-    tables = [grid for grid in grids.values() if max(header_roles(grid, named)) == 2] or list(grids.values())
+    tables = [grid for grid in grids if 2 in header_roles(grid, named)] or grids
     if len(tables) > 1 or not names:
         raise ValueError(f"{path.name} has the sheets {some(book.sheet_names, 50)}. Name one of them with sheet=.")
     return tables[0] if tables else []

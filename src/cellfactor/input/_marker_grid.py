@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from statistics import median_high
 from typing import Any, TypeAlias
 
@@ -14,6 +15,7 @@ from cellfactor.input._marker_text import as_text
 Grid: TypeAlias = list[list[Any]]
 
 HEAD = 50  # rows in which to look for the header
+_NAME = re.compile(r"\s*(?![-+\d.,eE]+$)\S+\s*")
 
 
 def header_roles(grid: Grid, named: list[str]) -> list[int]:
@@ -27,6 +29,8 @@ def header_roles(grid: Grid, named: list[str]) -> list[int]:
 
 def grid_table(grid: Grid, named: list[str], by_row: bool) -> pd.DataFrame:
     """Return the cells under their header, as a table. With `by_row`, each row is a type and then its genes."""
+    if not by_row and _has_row_names(grid):
+        grid = [["", *grid[0]], *grid[1:]]
     rows = [row for row in map(_trimmed, grid) if row]
     margin = min((next(at for at, cell in enumerate(row) if str(cell).strip()) for row in rows), default=0)
     rows = [row[margin:] for row in rows] if margin else rows
@@ -45,25 +49,28 @@ def grid_table(grid: Grid, named: list[str], by_row: bool) -> pd.DataFrame:
 
 
 def _under(header: list[str], body: Grid) -> pd.DataFrame:
-    widest = max(map(len, body), default=0)
-    if widest == len(header) + 1 and _has_row_names(header, body):
-        header = ["", *header]
-    elif widest > len(header) and columns_for("gene", header) == header[-1:]:  # a list of genes that runs on
-        last = len(header) - 1
-        body = [[*row[:last], [cell for cell in row[last:] if " " not in str(cell).strip()]] for row in body]
+    if max(map(len, body), default=0) > len(header) and columns_for("gene", header) == header[-1:]:
+        last = len(header) - 1  # a list of genes runs on past its column, but a note or a number is no gene
+        body = [
+            [*row[:last], row[last : last + 1] + [cell for cell in row[last + 1 :] if _NAME.fullmatch(str(cell))]]
+            for row in body
+        ]
     frame = pd.DataFrame(body, dtype=object).reindex(columns=range(len(header))).set_axis(header, axis=1)
     return frame.loc[:, [name != "" or at == 0 for at, name in enumerate(header)]]
 
 
-def _has_row_names(header: list[str], body: Grid) -> bool:
+def _has_row_names(grid: Grid) -> bool:
     """R's `write.table` gives its column of row names no header."""
-    firsts = [str(row[0]) for row in body]
-    full = len(header) > 2 and all(len(row) > len(header) for row in body)
-    return len(set(firsts)) == len(firsts) and (full or firsts == [str(at + 1) for at in range(len(body))])
+    body = [row for row in grid[1:] if row]
+    if not body or any(len(row) != len(grid[0]) + 1 or row[-1] == "" for row in body):
+        return False
+    firsts = [row[0] for row in body]
+    distinct = len(grid[0]) > 2 and len(set(firsts)) == len(firsts)
+    return distinct or firsts == [str(at + 1) for at in range(len(body))]
 
 
 def _filled(frame: pd.DataFrame) -> pd.DataFrame:
-    """Repeat a name that heads a block of rows, as merged cells do."""
+    """Repeat a name that heads a block of rows, as merged cells do, and restore whole numbers."""
     for name in [] if frame.columns.has_duplicates else columns_for("type", frame) + columns_for("tissue", frame):
         text = as_text(frame[name])
         if (text == "").any() and text[text != ""].is_unique:
@@ -71,6 +78,8 @@ def _filled(frame: pd.DataFrame) -> pd.DataFrame:
                 f"The column {name!r} has empty cells, which take the value above them. Fill them in if that is wrong."
             )
             frame = frame.assign(**{str(name): text.where(text != "").ffill()})
+        elif text.str.fullmatch(r"\d+\.0|").all():  # pandas writes cluster 3 as 3.0 once a value is missing
+            frame = frame.assign(**{str(name): text.str.removesuffix(".0")})
     return frame
 
 
@@ -86,7 +95,7 @@ def _repeats(rows: Grid) -> bool:
 
 
 def _is_comment(row: list[Any]) -> bool:
-    return str(row[0]).startswith("#") and not (len(row) > 1 and str(row[0]).lstrip("#").isdigit())
+    return str(row[0]).startswith(("#", "```")) and not (len(row) > 1 and str(row[0]).lstrip("#").isdigit())
 
 
 def _trimmed(row: list[Any]) -> list[Any]:

@@ -13,6 +13,7 @@ from cellfactor.input._marker_columns import column_key, columns_for, is_row_num
 from cellfactor.input._marker_text import as_text
 
 _COLUMNS = ["cell_type", "gene", "weight"]
+_NOTES = {"note", "comment", "remark"}
 
 
 def from_mapping(markers: Mapping[Any, Any]) -> pd.DataFrame:
@@ -57,6 +58,7 @@ def has_a_column_per_type(frame: pd.DataFrame) -> bool:
 
 
 def _gene_lists(frame: pd.DataFrame) -> dict[Any, pd.Series]:
-    columns = {name: as_text(frame[name]) for name in frame if name != "" and not is_row_number(frame[name])}
+    types = [name for name in frame if name != "" and column_key(name).removesuffix("s") not in _NOTES]
+    columns = {name: as_text(frame[name]) for name in types if not is_row_number(frame[name])}
     # R pads the shorter columns with NA.
     return {name: genes[(genes != "") & (~genes.isin(["", "NA"]))[::-1].cummax()] for name, genes in columns.items()}
