@@ -98,3 +98,28 @@ def test_unlabelled_cells_and_unused_categories_are_not_scored():
 def test_clustering_errors(truth, clusters, message):
     with pytest.raises(ValueError, match=message):
         cf.metrics.clustering_scores(truth, clusters)
+
+
+def test_annotation_scores_skip_missing_truth_and_count_unknown_as_wrong():
+    truth = pd.Series(["B", "B", "B", "T", None, "Unknown"], dtype="category")
+    scores = cf.metrics.annotation_scores(truth, ["B", "b", "Unknown", "T", "T", "Unknown"])
+    assert scores == pytest.approx({"accuracy": 0.75, "weighted_f1": 0.75 * 0.8 + 0.25})
+
+
+def test_numbered_types_match_their_names():
+    assert cf.metrics.annotation_scores([0, 1, np.nan, 1], ["0", "1", "1", None])["accuracy"] == pytest.approx(2 / 3)
+
+
+def test_calibration_error():
+    truth, predicted = [*"aaaaaa", None], list("aaababb")
+    assert cf.metrics.calibration_error(truth, predicted, [0.75] * 4 + [0.5, 0.5, np.nan]) == 0
+    assert cf.metrics.calibration_error(truth, predicted, [1] * 4 + [0, 0, 0]) == pytest.approx(2 / 6)
+
+
+@pytest.mark.parametrize(
+    ("truth", "confidence", "message"),
+    [(["a"], [1, 1], "one value for each"), ([None, None], [1, 1], "Every true"), (["a", "b"], [1, 90], "0 to 1")],
+)
+def test_annotation_metric_errors(truth, confidence, message):
+    with pytest.raises(ValueError, match=message):
+        cf.metrics.calibration_error(truth, ["a", "b"], confidence)

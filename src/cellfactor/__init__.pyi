@@ -1,3 +1,4 @@
+from . import datasets as datasets
 from . import metrics as metrics
 from . import pl as pl
 from . import pp as pp

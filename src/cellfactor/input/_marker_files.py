@@ -7,7 +7,6 @@ import gzip
 import io
 import json
 import zipfile
-from collections import Counter
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -65,8 +64,9 @@ def _sheet(path: Path, data: bytes, sheet: str | None, named: list[str]) -> Grid
     book = CalamineWorkbook.from_filelike(io.BytesIO(data))
     names = [name for name in book.sheet_names if sheet is None or name.casefold() == str(sheet).casefold()]
     grids = [grid for name in names if (grid := book.get_sheet_by_name(name, load_merged_cells=False).to_python())]
-    # A cover sheet or a legend is no rival to a sheet with a marker table's header.
-    tables = [grid for grid in grids if 2 in header_roles(grid, named)] or grids
+    # A cover sheet or a legend is no rival to a sheet with a marker table's header, or else with columns.
+    tables = [grid for grid in grids if 2 in header_roles(grid, named)]
+    tables = tables or [grid for grid in grids if len(grid[0]) > 1 and len(grid) > 1] or grids
     if len(tables) > 1 or not names:
         raise ValueError(f"{path.name} has the sheets {some(book.sheet_names, 50)}. Name one of them with sheet=.")
     return tables[0] if tables else []
@@ -76,10 +76,11 @@ def _delimited(text: str, named: list[str]) -> Grid:
     def rows(delimiter: str) -> Any:
         return csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
 
-    def fit(delimiter: str) -> tuple[int, bool, int]:
-        head = list(islice(rows(delimiter), HEAD))
-        widths = Counter(len(row) for row in head if len(row) > 1)
-        return max(header_roles(head, named), default=0) // 2, bool(widths) and delimiter != " ", widths.total()
+    def fit(delimiter: str) -> tuple[bool, bool, bool, int]:
+        head = [row for row in islice(rows(delimiter), HEAD) if row]
+        split, roles = sum(len(row) > 1 for row in head), header_roles(head, named)
+        # Names and titles hold spaces too, so those separate only under a header, and where nothing else does.
+        return split >= len(head) / 2 and (delimiter != " " or any(roles[:1])), delimiter != " ", 2 in roles, split
 
     # Counting characters would not do: a list of genes in one cell has more commas than the table has semicolons.
     delimiter = max("\t;,| ", key=fit)
@@ -98,10 +99,8 @@ def _gmt(path: Path, text: str) -> pd.DataFrame:
 
 def _json(path: Path, text: str) -> Markers:
     content = json.loads(text, object_pairs_hook=_merged)
-    if isinstance(content, dict) and columns_for("type", content) and columns_for("gene", content):
-        return pd.DataFrame({name: pd.Series(column, dtype=object) for name, column in content.items()})
-    if isinstance(content, dict) and len(inner := columns_for("gene", content)) == 1:  # {"markers": ..., "version": 2}
-        content = content[inner[0]]
+    if isinstance(content, dict) and (inner := columns_for("gene", content)) and not columns_for("type", content):
+        content = content[inner[0]]  # as in {"version": 2, "markers": ...}
     if isinstance(content, list) and all(isinstance(record, dict) for record in content):
         return pd.DataFrame(content, dtype=object)
     if not isinstance(content, dict):

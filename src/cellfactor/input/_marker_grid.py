@@ -15,6 +15,7 @@ from cellfactor.input._marker_text import as_text
 Grid: TypeAlias = list[list[Any]]
 
 HEAD = 50  # rows in which to look for the header
+_TITLE = re.compile(r"(?:table|supplementa\w+|exported)\b", re.IGNORECASE)
 _NAME = re.compile(r"\s*(?![-+\d.,eE]+$)\S+\s*")
 
 
@@ -84,10 +85,10 @@ def _filled(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _first_full_row(rows: Grid) -> int:
-    """Pass over a title, which is shorter than the rows below it."""
+    """Pass over a title, which is shorter than the rows below it, or reads as a caption."""
     widths = [len(row) for row in rows[: HEAD + 5]]
     full = (at for at, width in enumerate(widths) if width >= max(2, median_high(widths[at + 1 : at + 6] or [0])))
-    return next(full, 0)
+    return next((at for at in full if not _TITLE.match(str(rows[at][0]))), 0)
 
 
 def _repeats(rows: Grid) -> bool:

@@ -18,6 +18,8 @@ _NOTES = {"note", "comment", "remark"}
 
 def from_mapping(markers: Mapping[Any, Any]) -> pd.DataFrame:
     """Each type has genes, `{"positive": genes, "negative": genes}`, or a weight for each gene."""
+    if columns_for("type", markers) and columns_for("gene", markers):  # these keys are a table's columns
+        return pd.DataFrame({name: pd.Series(column, dtype=object) for name, column in markers.items()})
     rows: list[tuple[Any, Any, Any]] = []
     for name, entry in markers.items():
         if not isinstance(entry, Mapping):

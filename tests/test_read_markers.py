@@ -1,0 +1,285 @@
+import datetime as dt
+import gzip
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import scanpy as sc
+from openpyxl import Workbook
+from planted import MARKERS
+
+import cellfactor as cf
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::DeprecationWarning:cellfactor")
+
+CLEAN = {"B cell": ["CD19", "MS4A1"], "Müller glia": ["RLBP1", "GLUL"]}
+LONG = "cell_type,gene\nB cell,CD19\nB cell,MS4A1\nMüller glia,RLBP1\nMüller glia,GLUL\n"
+WIDE = "B cell,Müller glia\nCD19,RLBP1\nMS4A1,GLUL\n"
+BODY = LONG.partition("\n")[2]
+PANGLAO = """species\tofficial gene symbol\tcell type\tgene type\torgan
+Mm Hs\tINS\tBeta cells\tcoding\tPancreas
+Mm\tINS2\tBeta cells\tcoding\tPancreas
+Hs\tSFTPC\tAT2\tcoding\tLungs
+Mm Hs\tALB\tHepatocytes\tcoding\tLiver
+"""
+
+
+def listed(table):
+    """Each type's genes, with a minus before the negative ones."""
+    assert list(table) == ["cell_type", "gene", "weight"]
+    signed = table["weight"].map({1: "", -1: "-"}) + table["gene"]
+    return signed.groupby(table["cell_type"]).agg(list).to_dict()
+
+
+@pytest.fixture
+def read(tmp_path):
+    """Write text, bytes or a workbook's sheets to a file, and read it."""
+
+    def read(content, suffix="csv", **options):
+        path = tmp_path / f"markers.{suffix}"
+        if suffix == "xlsx":
+            book = Workbook()
+            for name, rows in (content if isinstance(content, dict) else {"only": content}).items():
+                sheet = book.create_sheet(name)
+                for row in rows:
+                    sheet.append(row)
+            book.save(path)
+        else:
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return listed(cf.read_markers(path, **options))
+
+    return read
+
+
+def cells_of(text):
+    return [line.split(",") for line in text.splitlines()]
+
+
+@pytest.mark.parametrize("clean", [LONG, WIDE], ids=["long", "wide"])
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda text: text,
+        lambda text: text.replace(",", ";").replace("\n", "\r\n").encode("cp1252"),
+        lambda text: text.replace(",", "\t").encode("utf-16"),
+        lambda text: text.encode("utf-8-sig"),
+        lambda text: text.replace("ü", "u\u0308").replace(" ", "\xa0"),
+        lambda text: "Table 2: markers, by type\n\n" + text.replace("\n", "\n\n"),
+        lambda text: "Markers,\n,\n" + text + ",\n",
+        lambda text: "# exported\n" + text.replace(",", " , ").replace("\n", ",\n"),
+        lambda text: "".join(f",{line}\n" for line in text.splitlines()),
+        lambda text: "".join(f"{at or ''},{line}\n" for at, line in enumerate(text.splitlines())),
+        lambda text: "".join(f"{f'{at},' if at else ''}{line}\n" for at, line in enumerate(text.splitlines())),
+        lambda text: gzip.compress(text.encode()),
+    ],
+)
+def test_however_a_table_was_saved(read, clean, save):
+    assert read(save(clean)) == CLEAN
+
+
+@pytest.mark.parametrize(
+    ("content", "suffix"),
+    [
+        (BODY, "csv"),
+        ("CELL TYPE,Gene Symbol\n" + BODY, "csv"),
+        ("lineage,gene\n" + BODY, "csv"),
+        (LONG + "b  CELL,cd19\n" + LONG, "csv"),
+        ('type;markers\nB cell;CD19, MS4A1,\nMüller glia;"RLBP1\nGLUL"\n', "csv"),
+        ("type,markers\nB cell,CD19 MS4A1\nMüller glia,RLBP1|GLUL\n", "csv"),
+        ("type,markers\nB cell,CD19,MS4A1\nMüller glia,RLBP1,GLUL\n", "csv"),
+        (WIDE + "NA,NA\n", "csv"),
+        ("B cell\tabout B\tCD19\tMS4A1\nMüller glia\t\tRLBP1\tGLUL\t\n", "gmt"),
+        (json.dumps(CLEAN), "json"),
+        (json.dumps({"version": 2, "markers": CLEAN}), "json"),
+        (json.dumps([{"name": name, "genes": genes} for name, genes in CLEAN.items()]), "json"),
+        (json.dumps({"cell_type": list(CLEAN), "genes": list(CLEAN.values())}), "json"),
+        ('{"B cell": ["CD19"], "Müller glia": ["RLBP1", "GLUL"], "B cell": ["MS4A1"]}', "json"),
+        ([["A title"], [], *cells_of(LONG)], "xlsx"),
+        ({"cover": [["About this file"]], "table": cells_of(WIDE)}, "xlsx"),
+        ({"cover": [["About this file"]], "table": cells_of(LONG)}, "xlsx"),
+    ],
+)
+def test_every_form_gives_the_same_table(read, content, suffix):
+    assert read(content, suffix) == CLEAN
+
+
+def test_sctype(read):
+    rows = [
+        ["tissueType", "cellName", "geneSymbolmore1", "geneSymbolmore2", "shortName"],
+        ["Blood", "Plasma", "SDC1,SDC1, CD19", "MS4A1,CD19", "P"],
+        ["Blood", "T", "CD3E", None, "T"],
+        ["Liver", "Hepatocyte", "ALB", None, "H"],
+    ]
+    blood = {"Plasma": ["SDC1", "-MS4A1"], "T": ["CD3E"]}
+    assert read(rows, "xlsx", tissue="BLOOD") == blood
+    with pytest.warns(UserWarning, match="no species column"):
+        assert read(rows, "xlsx", tissue="blood", species="human") == blood
+
+
+def test_cellmarker(read):
+    rows = cells_of(
+        "species,tissue_class,tissue_type,cancer_type,cell_type,cell_name,marker,Symbol,Genename\n"
+        "Mouse,Skin,Dermis,Normal,Normal cell,Macrophage,F4/80,Adgre1,a receptor\n"
+        "Mouse,Skin,Skin,Normal,Normal cell,T cell,CD4,,\n"
+        "Mouse,Skin,Skin,Melanoma,Cancer cell,Tumour,Mlana,Mlana,an antigen\n"
+        "Mouse,Eye,Eye,Retinoblastoma,Cancer cell,Cone,Arr3,Arr3,an arrestin\n"
+    )
+    normal = {"Macrophage": ["Adgre1"], "T cell": ["CD4"]}
+    assert read(rows, "xlsx", tissue="skin", species="Mus musculus") == normal
+    assert list(read(rows, "xlsx", tissue="dermis")) == ["Macrophage"]
+    assert read(rows, "xlsx", tissue="all", cancer="melanoma") == normal | {"Tumour": ["Mlana"]}
+    assert len(read(rows, "xlsx", tissue="all", cancer=True)) == 4
+    with pytest.warns(UserWarning, match="cancer=True"):
+        assert read(rows, "xlsx", tissue="eye") == {"Cone": ["Arr3"]}
+
+
+def test_panglaodb(read):
+    assert read(PANGLAO, "tsv", tissue=["pancreas", "lung"], species="human") == {
+        "Beta cells": ["INS"],
+        "AT2": ["SFTPC"],
+    }
+    assert read(PANGLAO, "tsv", tissue="Pancreas", species="MOUSE") == {"Beta cells": ["INS", "INS2"]}
+    with pytest.warns(UserWarning, match="pooled: 'Liver', 'Lungs', 'Pancreas'"):
+        assert len(read(PANGLAO, "tsv", species=["Hs", "Mm"])) == 3
+
+
+@pytest.mark.parametrize("form", [{}, {"sep": ";", "decimal": ","}, {"sep": " ", "index_label": False}])
+def test_seurat_results_are_reduced(read, form):
+    results = pd.DataFrame(
+        {
+            "avg_log2FC": [1.5, 2.5, 3.5, -4.5, 5.5, 1.5],
+            "p_val_adj": [1e-5, 1e-9, 1e-9, 0, 0.9, 0.01],
+            "cluster": [0, 0, 0, 0, 1, 1],
+            "gene": ["Third", "Second", "First", "Down", "Chance", "Only"],
+        }
+    )
+    expected = {"0": ["Second", "First"], "1": ["Only"]}
+    assert read(results.to_csv(**form), n_top=2) == expected
+    assert read(results.set_index("gene").rename_axis(None).to_csv(**form), n_top=2) == expected
+
+
+def test_an_unnamed_last_column_shifts_nothing(read):
+    assert read("gene,cluster,weight,\nCD19,B,1,7\nCD3E,T,1,8\n") == {"B": ["CD19"], "T": ["CD3E"]}
+
+
+@pytest.mark.parametrize(
+    ("content", "suffix"),
+    [
+        ("type,gene,weight\nB,CD19,0.5\nB,CD3E,-2\nB,ALB,0\n", "csv"),
+        ("type,gene,direction\nB,CD19,Positive\nB,CD3E,-\n", "csv"),
+        ("type,genes\nB,CD19+;CD3E-\n", "csv"),
+        ('{"B": {"Positive": ["CD19"], "negative": "CD3E"}}', "json"),
+    ],
+)
+def test_negative_markers(read, content, suffix):
+    assert read(content, suffix) == {"B": ["CD19", "-CD3E"]}
+
+
+def test_text_stays_text_and_numbers_become_it(read):
+    assert read("type,gene\nNA,1e5\n007,nan\nNone,NA\n") == {"NA": ["1e5"], "007": ["nan"], "None": ["NA"]}
+    assert read([["cluster", "gene"], [3, 920]], "xlsx") == read("cluster,gene\n3.0,920\n") == {"3": ["920"]}
+
+
+@pytest.mark.parametrize("date", [dt.datetime(2024, 9, 2), "2-Sep", "Sep-02", 45537])
+def test_dates_are_reported(read, date):
+    rows = [["type", "gene"], ["B", date], ["B", "Sept7"], ["B", "Oct-4"], ["B", "MARCH1"]]
+    with pytest.warns(UserWarning, match=r"dates.*\(SEPT2\?\) in B"):
+        assert read(rows, "xlsx") == {"B": ["Sept7", "Oct-4", "MARCH1"]}
+
+
+def test_empty_cells_are_reported(read):
+    with pytest.warns(UserWarning, match="value above"):
+        assert read("type,gene\nB cell,CD19\n,MS4A1\nMüller glia,RLBP1\n,GLUL\n") == CLEAN
+    with pytest.warns(UserWarning, match="no cell type.*'ALB'"):
+        assert read(LONG + ",ALB\n") == CLEAN
+    with pytest.warns(UserWarning, match="no marker.*'NK'"):
+        assert read(LONG + "NK,\n") == CLEAN
+
+
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [
+        ("a,b\n" + BODY, {"type_column": "A", "gene_column": "b"}),
+        ("cluster,label,gene\n" + "".join(f"1,{line}\n" for line in BODY.splitlines()), {"type_column": "label"}),
+        ("B cell,CD19,MS4A1\nMüller glia,RLBP1,GLUL\n", {"layout": "rows"}),
+        ('B cell,Müller glia\n"CD19, MS4A1","RLBP1, GLUL"\n', {"layout": "columns"}),
+    ],
+)
+def test_ambiguous_columns_can_be_named(read, content, options):
+    with pytest.raises(ValueError, match="type_column=.*gene_column=.*layout="):
+        read(content)
+    assert read(content, **options) == CLEAN
+
+
+def test_sheets_can_be_named(read):
+    sheets = {"one": [["type", "gene"], ["T", "CD3E"]], "two": cells_of(LONG)}
+    with pytest.raises(ValueError, match="'one', 'two'.*sheet="):
+        read(sheets, "xlsx")
+    assert read(sheets, "xlsx", sheet="Two") == CLEAN
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        (PANGLAO, {"tissue": ["liver", "gut"]}, "'gut' matches no marker.*'Liver', 'Lungs', 'Pancreas'"),
+        (PANGLAO, {"species": "rat"}, "'human', 'mouse'"),
+        (LONG, {"tissue": "liver"}, "no tissue column"),
+        (LONG, {"gene_column": "symbol"}, "not a column.*'gene'"),
+        (LONG, {"n_top": 0}, "at least 1"),
+        (LONG, {"layout": "wide"}, "'columns' or 'rows'"),
+        ("human.symbol,gene.name,homology\nINS,Ins2,one\n", {}, "orthologues"),
+        ("human,mouse\nINS,Ins2\nGCG,Gcg\n", {}, "orthologues"),
+        ("Alpha,GCG\nBeta,INS\nDelta,SST\n", {}, "layout="),
+        ("type,gene,weight\nB,CD19,strong\n", {}, "'weight'.*'strong'"),
+        ('type,gene\nB,"CD19\nT,CD3E\n', {}, "never closed"),
+        ('{"Blood": {"B": ["CD19"]}}', {}, "nested"),
+        ('{"B": ["CD19",]}', {}, "cannot be read"),
+        (b"PK\x03\x04 cut short", {}, "cannot be read"),
+        (bytes(range(256)), {}, "not text"),
+        ("", {}, "empty"),
+        ("type,gene\n", {}, "empty"),
+    ],
+)
+def test_errors(read, content, options, message):
+    with pytest.raises(ValueError, match=message):
+        read(content, **options)
+
+
+def test_a_huge_file_is_refused(tmp_path):
+    with (path := tmp_path / "counts.csv").open("wb") as file:
+        file.truncate(251 * 10**6)
+    with pytest.raises(ValueError, match="250 MB"):
+        cf.read_markers(path)
+
+
+def stored(cells, markers):
+    cf.pp.marker_matrix(cells, markers, key_added="stored")
+    return cells.varm["stored"]
+
+
+PAIRS = pd.Series(MARKERS).explode()
+
+
+@pytest.mark.parametrize(
+    "markers",
+    [
+        {name: {"positive": set(genes), "negative": []} for name, genes in MARKERS.items()},
+        {name: np.array(genes) for name, genes in MARKERS.items()},
+        pd.DataFrame(MARKERS),
+        PAIRS.to_frame("gene"),
+        pd.DataFrame({"source": pd.Categorical(PAIRS.index), "target": PAIRS.array, "weight": 1.0, "padj": 0.5}),
+    ],
+)
+def test_markers_in_memory(cells, markers):
+    pd.testing.assert_frame_equal(stored(cells, markers), stored(cells, MARKERS))
+
+
+def test_scanpy_results_as_markers():
+    cells = cf.datasets.simulate_cells(400, n_batches=1)
+    sc.tl.rank_genes_groups(cells, "cell_type")
+    weights = stored(cells, sc.get.rank_genes_groups_df(cells, None))
+    for name, genes in cells.uns["markers"].items():
+        assert (weights.loc[genes, name] > 0).all()
+    assert (weights != 0).sum().max() < 10
+    assert ((stored(cells, pd.DataFrame(cells.uns["rank_genes_groups"]["names"])) > 0).sum() == 50).all()
