@@ -10,7 +10,7 @@ def test_the_papers_sizes_and_a_seed(tmp_path):
     cells = cf.datasets.simulate_cells()
     assert cells.shape == (1200, 120)
     assert (pd.crosstab(cells.obs["cell_type"], cells.obs["batch"]) == 150).all(axis=None)
-    assert [len(genes) for genes in cells.uns["markers"].values()] == [5] * 4
+    assert [len(genes) for genes in cells.uns["marker_genes"].values()] == [5] * 4
     assert not np.array_equal(cells.X, cf.datasets.simulate_cells(rng=1).X)
     cf.datasets.simulate_cells().write_h5ad(tmp_path / "cells.h5ad")
     np.testing.assert_array_equal(cells.X, ad.read_h5ad(tmp_path / "cells.h5ad").X)
@@ -27,7 +27,7 @@ def test_dropout_noise_and_batches():
 def test_the_task_is_neither_trivial_nor_hopeless_and_reads_as_logged():
     cells = cf.datasets.simulate_cells()
     auto, logged = (
-        cf.tl.annotate_anmf(cells, cells.uns["markers"], flavor="paper", values=values, copy=True)
+        cf.tl.annotate_anmf(cells, cells.uns["marker_genes"], flavor="paper", values=values, copy=True)
         for values in ("auto", "log")
     )
     np.testing.assert_array_equal(auto.obsm["X_anmf"], logged.obsm["X_anmf"])

@@ -16,6 +16,7 @@ _SHARED = {
     "reference": "Labelled cells from another experiment.",
     "reference_labels_key": "The column of `reference.obs` with the cell types.",
     "reference_layer": "The layer of `reference` to use in place of its `X`.",
+    "orthologues": "A table or mapping that pairs gene names across species, for those that differ by more than case.",
     "neighbors_key": "A stored cell graph to use instead of a new one: scanpy's `neighbors_key`, or a key of `obsp`.",
     "spatial_key": "The entry of `obsm` with the coordinates, in any unit.",
     "library_key": "The column of `obs` that names each spot's section. Spots of different sections never mix.",

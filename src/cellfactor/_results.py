@@ -156,5 +156,7 @@ def write_fit(
     if markers is not None:
         adata.varm[f"{key}_markers"] = pd.DataFrame(markers.astype(np.float32), adata.var_names, columns)
     adata.var[f"{key}_used"] = used
+    if f"{key}_disputed" in adata.obs:
+        del adata.obs[f"{key}_disputed"]
     for suffix, values in {**(obs or {}), "_empty": empty}.items():
         adata.obs[key + suffix] = values

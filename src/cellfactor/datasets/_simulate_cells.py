@@ -54,7 +54,7 @@ def simulate_cells(
         Values on the scale of `log1p`, not counts. `uns["log1p"]` records that for the tools and for scanpy.
     `obs["cell_type"]`, `obs["batch"]`
         The truth.
-    `uns["markers"]`
+    `uns["marker_genes"]`
         Each type's marker genes.
 
     Examples
@@ -62,7 +62,7 @@ def simulate_cells(
     >>> cells = cf.datasets.simulate_cells()
     >>> cells.shape
     (1200, 120)
-    >>> cf.tl.annotate_anmf(cells, cells.uns["markers"])  # doctest: +SKIP
+    >>> cf.tl.annotate_anmf(cells, cells.uns["marker_genes"])  # doctest: +SKIP
     """
     if not 1 <= n_types <= min(n_cells, n_markers):
         raise ValueError(f"n_types={n_types} must be from 1 to n_cells and n_markers: a type needs one of each.")
@@ -91,5 +91,8 @@ def simulate_cells(
         values.astype(np.float32),
         obs=pd.DataFrame(obs, index=[f"cell_{at}" for at in range(n_cells)]),
         var=pd.DataFrame(index=genes),
-        uns={"markers": {name: list(genes[owners == at]) for at, name in enumerate(names)}, "log1p": {"base": None}},
+        uns={
+            "marker_genes": {name: list(genes[owners == at]) for at, name in enumerate(names)},
+            "log1p": {"base": None},
+        },
     )

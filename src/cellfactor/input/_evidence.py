@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cellfactor.input._genes import read_orthologues
 from cellfactor.input._labels import TypeNames, read_labels, read_reference
 from cellfactor.input._markers import read_marker_set
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from cellfactor.input._expression import Expression, Source
+    from cellfactor.input._genes import Orthologues
     from cellfactor.input._labels import Reference
     from cellfactor.input._marker_table import Markers
 
@@ -42,17 +44,18 @@ def read_evidence(
     reference: AnnData | None,
     reference_labels_key: str | None,
     reference_source: Source,
+    orthologues: Orthologues | None,
     needs_counts: bool = False,
 ) -> Evidence:
     """Read the evidence. A type keeps the spelling of the user's labels, then of the reference's, then the markers'."""
-    types = TypeNames()
+    types, counterparts = TypeNames(), read_orthologues(orthologues)
     labels = read_labels(adata, labels_key, expression, types)
     cells = read_reference(
-        reference, reference_labels_key, reference_source, expression, types, needs_counts=needs_counts
+        reference, reference_labels_key, reference_source, expression, types, counterparts, needs_counts=needs_counts
     )
     if markers is None:
         return Evidence(types.names, None, labels, cells, {})
-    matched = read_marker_set(adata, markers, expression.genes, expression.var_genes, expression.var)
+    matched = read_marker_set(adata, markers, expression.genes, expression.var_genes, expression.var, counterparts)
     places = types.add(matched.types)
     weights = np.zeros((len(expression.genes), len(types.names)), np.float32)
     for place, own in zip(places, matched.weights.T, strict=True):

@@ -77,9 +77,12 @@ class Expression:
 
     def take_rows(self, keep: NDArray[np.bool_]) -> Expression:
         """Keep the rows that a mask over the whole object picks."""
-        own = keep[self.kept]
-        totals = self.totals[self.counts.xp.asarray(own)]
-        return replace(self, counts=self.counts.take_rows(own), totals=totals, kept=self.kept & keep)
+        return self.take_own_rows(keep[self.kept])
+
+    def take_own_rows(self, keep: NDArray[np.bool_]) -> Expression:
+        """Keep the rows that a mask over these rows picks."""
+        totals = self.totals[self.counts.xp.asarray(keep)]
+        return replace(self, counts=self.counts.take_rows(keep), totals=totals, kept=self.by_obs(keep, False))
 
     def empty_in(self, columns: NDArray[np.integer]) -> NDArray[np.bool_]:
         """Flag each row of the object that has no counts in these genes."""

@@ -61,3 +61,10 @@ def stored_graph(adata: AnnData, key: str, kept: NDArray[np.bool_]) -> sparse.cs
     """Read a stored cell graph, made symmetric by the larger weight."""
     links = stored_links(adata, key, "neighbors_key", kept)
     return links.maximum(links.T)
+
+
+def row_shares(weights: sparse.csr_matrix) -> sparse.csr_matrix:
+    """Scale each row to sum to one. A row with no link links to itself."""
+    totals = np.asarray(weights.sum(axis=1), np.float64).ravel()
+    lonely = totals == 0
+    return (sparse.diags(1 / (totals + lonely)) @ weights + sparse.diags(lonely * 1.0)).astype(np.float32).tocsr()

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from cellfactor.input._expression import Expression, Source
+    from cellfactor.input._genes import Counterparts
 
 _MIN_SHARED_GENES = 10
 _MIN_SHARED_PART = 0.05
@@ -83,6 +84,7 @@ def read_reference(
     source: Source,
     query: Expression,
     types: TypeNames,
+    orthologues: Counterparts,
     *,
     needs_counts: bool = False,
 ) -> Reference | None:
@@ -100,7 +102,7 @@ def read_reference(
     expression = read_expression(reference, source, query.counts.device.name, needs_counts=needs_counts)
     labels = types.add_labels(column[expression.kept], "reference_labels_key")
 
-    own, theirs = pair_genes(query.genes, expression.genes)
+    own, theirs = pair_genes(query.genes, expression.genes, orthologues)
     fewest = min(len(query.genes), len(expression.genes))
     if len(own) < max(min(_MIN_SHARED_GENES, fewest), _MIN_SHARED_PART * fewest):
         hint = symbols_hint(expression.genes, query.var) or symbols_hint(query.genes, expression.var, "reference")
@@ -110,4 +112,4 @@ def read_reference(
         )
     columns = np.full(len(query.genes), -1)
     columns[own] = theirs
-    return Reference(expression.take_rows(expression.by_obs(labels >= 0, False)), labels[labels >= 0], columns)
+    return Reference(expression.take_own_rows(labels >= 0), labels[labels >= 0], columns)

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from anndata import AnnData
     from numpy.typing import NDArray
 
+    from cellfactor.input._genes import Counterparts
     from cellfactor.input._marker_table import Markers
 
 
@@ -39,12 +40,17 @@ class MarkerSet:
 
 
 def read_marker_set(
-    adata: AnnData, markers: Markers | str, genes: pd.Index, var_genes: pd.Index, var: pd.DataFrame
+    adata: AnnData,
+    markers: Markers | str,
+    genes: pd.Index,
+    var_genes: pd.Index,
+    var: pd.DataFrame,
+    orthologues: Counterparts | None = None,
 ) -> MarkerSet:
     """Match markers to distinct `genes`. `var_genes` names the rows of `varm`, and `var` serves for hints."""
     table = marker_table(_from_varm(adata, markers, var_genes) if isinstance(markers, str) else markers)
     codes, types = pd.factorize(table["cell_type"])
-    places = find_genes(table["gene"], genes)
+    places = find_genes(table["gene"], genes, orthologues)
     found = places >= 0
     weights = np.zeros((len(genes), len(types)), np.float32)
     weights[places[found], codes[found]] = table["weight"].to_numpy()[found]

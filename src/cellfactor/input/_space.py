@@ -11,7 +11,7 @@ from scipy.optimize import brentq
 from scipy.spatial import KDTree
 
 from cellfactor.input._columns import lookup, read_groups
-from cellfactor.input._graphs import MAX_EDGES
+from cellfactor.input._graphs import MAX_EDGES, row_shares
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -126,13 +126,6 @@ class _Pairs:
     def shares(self, sharpness: float) -> sparse.csr_matrix:
         upper = sparse.csr_matrix((self._weights(sharpness)[0], (self.first, self.second)), (self.n_spots,) * 2)
         return row_shares(upper + upper.T + sparse.identity(self.n_spots))
-
-
-def row_shares(weights: sparse.csr_matrix) -> sparse.csr_matrix:
-    """Scale each row to sum to one. A row with no link links to itself."""
-    totals = np.asarray(weights.sum(axis=1), np.float64).ravel()
-    lonely = totals == 0
-    return (sparse.diags(1 / (totals + lonely)) @ weights + sparse.diags(lonely * 1.0)).astype(np.float32).tocsr()
 
 
 def mixing_from_links(links: sparse.csr_matrix, sections: NDArray[np.intp], tau: float) -> sparse.csr_matrix:

@@ -71,8 +71,11 @@ class Cpu(Device):
         own = _ABSENT if scores is None else self.floats(scores)
         run = loops.sweep(width if width <= _WIDEST_VARIANT else 0, int(term), rows, columns, losses)
         loss = run(block.data, block.indices, block.indptr, own, padded, by_row, by_column, *_aligned_zeros(2, width))
-        by_column = by_column[:, :n_factors] if columns else None
-        return Sweep(by_row if rows else None, by_column, np.float64(loss) if losses else None)
+        return Sweep(
+            by_row if rows else None,
+            by_column[:, :n_factors] if columns else None,
+            np.float64(loss) if losses else None,
+        )
 
     def descend(self, factor: Array, gram: Array, target: Array, ridge: Array, n_sweeps: int) -> Array:
         factor, gram, target, ridge = map(self.floats, (factor, gram, target, ridge))

@@ -8,12 +8,13 @@ import pandas as pd
 from cellfactor._docs import shared_arguments
 from cellfactor._results import check_key, column_names, destination
 from cellfactor.input._expression import check_symbols
-from cellfactor.input._genes import gene_names
+from cellfactor.input._genes import gene_names, read_orthologues
 from cellfactor.input._markers import read_marker_set
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
+    from cellfactor.input._genes import Orthologues
     from cellfactor.input._marker_table import Markers
 
 
@@ -22,6 +23,7 @@ def marker_matrix(
     adata: AnnData,
     markers: Markers | str,
     *,
+    orthologues: Orthologues | None = None,
     gene_symbols: str | None = None,
     key_added: str = "markers",
     copy: bool = False,
@@ -51,7 +53,7 @@ def marker_matrix(
     check_symbols(gene_symbols, adata)
     var_genes = gene_names(adata.var, gene_symbols)
     rows, genes = pd.factorize(var_genes)
-    matched = read_marker_set(adata, markers, genes, var_genes, adata.var)
+    matched = read_marker_set(adata, markers, genes, var_genes, adata.var, read_orthologues(orthologues))
     table = pd.DataFrame(matched.weights[rows], adata.var_names, column_names(matched.types))
 
     adata = destination(adata, copy)

@@ -1,9 +1,10 @@
 """The two solvers, their starts and their one convergence loop. Arrays only, on any device."""
 
+from cellfactor.solvers._alignment import align_batches, spread_out, unit_rows
 from cellfactor.solvers._counts import Counts
 from cellfactor.solvers._graph import Graph, Mixing
 from cellfactor.solvers._least_squares import LeastSquares
-from cellfactor.solvers._loop import Factorization, Factors, Run, Stop, best_of
+from cellfactor.solvers._loop import Factorization, Factors, Run, State, Stop, best_of, repeated
 from cellfactor.solvers._merging import merged_counts, merged_squares
 from cellfactor.solvers._starts import check_rank, make_start
 from cellfactor.solvers._svd import truncated_svd
@@ -16,11 +17,16 @@ __all__ = [
     "LeastSquares",
     "Mixing",
     "Run",
+    "State",
     "Stop",
+    "align_batches",
     "best_of",
     "check_rank",
     "make_start",
     "merged_counts",
     "merged_squares",
+    "repeated",
+    "spread_out",
     "truncated_svd",
+    "unit_rows",
 ]

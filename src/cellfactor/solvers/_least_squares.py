@@ -5,7 +5,7 @@ It minimises `Σ q[c] |x[c] - W h[c]|² + <P, W> + <R, H> + γ Tr(Hᵀ L H)` ove
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Literal
 
@@ -43,10 +43,15 @@ class LeastSquares:
     masked: bool = False
     """Leave the zeros out of the loss. Multiplicative updates only."""
     fixed_loadings: bool = False
+    nuisance: Array = None
+    """Directions `N` along which a residual counts for less: it is measured by `I - N Nᵀ`. Fixed loadings only."""
+    _fixed: list[Array] = field(default_factory=list, init=False)
 
     def run(self, start: Factors) -> Run:
         """Set the solver going."""
         device = self.matrix.device
+        if self.fixed_loadings:
+            self._fixed[:] = self._products(start.loadings)  # so that no iteration reads the matrix
         if not self.multiplicative:
             extrapolate = partial(_extrapolate, device.xp)
             return Run(
@@ -69,7 +74,7 @@ class LeastSquares:
             fitted = matrix.sweep(Term.FITTED, scores, loadings, columns=True).columns if self.masked else None
             loadings = self._update(loadings, weighted.T @ scores, matrix.tdot(weighted), self.loading_penalty, fitted)
 
-        gram, product = loadings.T @ loadings, matrix.dot(loadings)
+        gram, product = self._fixed or self._products(loadings)
         fitted = matrix.sweep(Term.FITTED, scores, loadings, rows=True).rows if self.masked else None
         target, ridge = product, None
         if self.graph is not None:
@@ -94,6 +99,11 @@ class LeastSquares:
             loss = loss + self.graph_weight * self.graph.roughness(scores)
         return State(scores, loadings, loss), point, weights
 
+    def _products(self, loadings: Array) -> tuple[Array, Array]:
+        """Return `WᵀW` and `X W`, in the measure that `nuisance` sets."""
+        duals = loadings if self.nuisance is None else loadings - self.nuisance @ (self.nuisance.T @ loadings)
+        return loadings.T @ duals, self.matrix.dot(duals)
+
     def _update(
         self, factor: Array, gram: Array, target: Array, penalty: Array, fitted: Array, ridge: Array = None
     ) -> Array:
@@ -114,7 +124,10 @@ class LeastSquares:
 
     @cached_property
     def _total_squares(self) -> Array:
-        return self._row_squares.sum()
+        if self.nuisance is None:
+            return self._row_squares.sum()
+        along = self.matrix.dot(self.nuisance)
+        return self._row_squares.sum() - inner(along, along)
 
     def _squared_residuals(self, point: Factors, product: Array = None) -> Array:
         scores, loadings = point

@@ -17,16 +17,19 @@ _EXTRA_VECTORS = 6
 
 
 def truncated_svd(
-    matrix: Matrix, rank: int, rng: np.random.Generator, *, n_iter: int = 3, centre: bool = False
+    matrix: Matrix, rank: int, rng: np.random.Generator, *, n_iter: int = 3, groups: Array = None
 ) -> Factors:
-    """Return `U S` and `V`, with columns of zeros where the matrix has no more rank. `centre` makes this PCA."""
+    """Return `U S` and `V`, with columns of zeros where the matrix has no more rank.
+
+    `groups`, rows by groups with a one in each row, has each group centred first; one group makes this PCA.
+    """
     device = matrix.device
     width = min(8 * -(-(rank + _EXTRA_VECTORS) // 8), matrix.n_columns)  # the kernels pad to eight anyway
 
     def project(basis: Array) -> Array:
         scores = matrix.dot(basis)
         # With centred scores, the transposed product needs no correction of its own.
-        return scores - scores.mean(axis=0, dtype=np.float64).astype(np.float32) if centre else scores
+        return scores if groups is None else scores - groups @ (groups.T @ scores / groups.sum(axis=0)[:, None])
 
     basis = device.floats(rng.standard_normal((matrix.n_columns, width), np.float32))
     for _ in range(n_iter):

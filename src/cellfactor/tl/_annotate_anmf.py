@@ -6,14 +6,16 @@ import numpy as np
 
 from cellfactor._docs import shared_arguments
 from cellfactor._messages import progress_bar
-from cellfactor._results import check_key, destination, history, named_categories, write_fit
+from cellfactor._results import check_key, destination, history, write_fit
 from cellfactor.input._columns import read_groups
 from cellfactor.input._evidence import read_evidence
 from cellfactor.input._expression import Source, check_symbols, read_expression
 from cellfactor.input._graphs import stored_graph
 from cellfactor.kernels import single_threaded_blas
 from cellfactor.solvers import Stop
-from cellfactor.tl._anmf_paper import fit_published
+from cellfactor.tl._anmf.default import fit_anchored
+from cellfactor.tl._anmf.model import calls
+from cellfactor.tl._anmf.paper import fit_published
 from cellfactor.tl._presets import settings_for
 
 if TYPE_CHECKING:
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from cellfactor.input._expression import Values
+    from cellfactor.input._genes import Orthologues
     from cellfactor.input._marker_table import Markers
 
 
@@ -34,6 +37,7 @@ def annotate_anmf(
     reference: AnnData | None = None,
     reference_labels_key: str | None = None,
     reference_layer: str | None = None,
+    orthologues: Orthologues | None = None,
     batch_key: str | None = None,
     neighbors_key: str | None = None,
     flavor: Literal["default", "paper"] = "default",
@@ -41,7 +45,9 @@ def annotate_anmf(
     sparsity_weight: float | None = None,
     marker_weight: float | None = None,
     label_weight: float | None = None,
+    reference_weight: float | None = None,
     graph_weight: float | None = None,
+    search_weights: bool | None = None,
     n_top_genes: int | None = None,
     layer: str | None = None,
     use_raw: bool = False,
@@ -64,19 +70,24 @@ def annotate_anmf(
     labels_key
         A column of `obs` with the types of some cells. Missing values and `"Unknown"` are no label.
     batch_key
-        The column of `obs` that names each cell's batch.
+        The column of `obs` that names each cell's batch, so that evidence carries from one batch to the others.
     flavor
         `"paper"` is scANMF as published. Settings left at `None` come from the flavor.
     n_neighbors
         The neighbours of each cell in the graph (the paper's K).
     sparsity_weight
-        The penalty on all loadings (α0).
+        The penalty on all loadings (α0). Paper flavor only.
     marker_weight
-        The penalty on a marker's loadings outside its types (α).
+        How much the markers count beside the other evidence. In the paper flavor, the penalty on a marker's loadings
+        outside its types (α).
     label_weight
-        The penalty on a labelled cell's scores outside its type (β).
+        The same for the labels. In the paper flavor, the penalty on a labelled cell's scores outside its type (β).
+    reference_weight
+        The same for the reference. Default flavor only.
     graph_weight
-        The pull between neighbours (γ).
+        The pull between neighbours (γ). Paper flavor only.
+    search_weights
+        Whether to pick α, β and γ by the paper's five-fold, two-stage search, which takes 455 fits. Paper flavor only.
     {shared}
 
     Returns
@@ -84,9 +95,11 @@ def annotate_anmf(
     A copy if `copy` is set, else `None`. It writes:
 
     `obs["anmf"]`
-        The type, or `"Unknown"`.
+        The type, or `"Unknown"`. The default flavor keeps your own labels.
+    `obs["anmf_disputed"]`
+        With `labels_key`: whether the model would give a labelled cell another type.
     `obs["anmf_confidence"]`
-        How sure the call is, from 0 to 1.
+        The probability of the call. For `"Unknown"`, that of the best named type.
     `obs["anmf_empty"]`
         Whether the cell has no counts in the genes of the fit.
     `obsm["X_anmf"]`, `varm["anmf_loadings"]`
@@ -110,14 +123,18 @@ def annotate_anmf(
         sparsity_weight=sparsity_weight,
         marker_weight=marker_weight,
         label_weight=label_weight,
+        reference_weight=reference_weight,
         graph_weight=graph_weight,
+        search_weights=search_weights or None,
         n_top_genes=n_top_genes,
         max_iter=max_iter,
         tol=tol,
     )
     source = Source(layer, use_raw, values, gene_symbols)
     query = read_expression(adata, source, device)
-    read_groups(adata, batch_key, "batch_key")
+    batches = read_groups(adata, batch_key, "batch_key")[0][query.kept]
+    if batch_key is not None and flavor == "paper":
+        raise ValueError("flavor='paper' has no use for batch_key. Leave it out, or use the default flavor.")
     evidence = read_evidence(
         adata,
         query,
@@ -126,39 +143,36 @@ def annotate_anmf(
         reference=reference,
         reference_labels_key=reference_labels_key,
         reference_source=Source(reference_layer, gene_symbols=gene_symbols),
+        orthologues=orthologues,
     )
     if not evidence.types:
         raise ValueError("Nothing names a type. Pass markers, a labels_key that labels some cells, or a reference.")
-    if neighbors_key is not None and reference is not None:
-        raise ValueError("A stored graph lacks the reference's cells. Leave out neighbors_key.")
     links = None if neighbors_key is None else stored_graph(adata, neighbors_key, query.kept)
+    mask, generator = query.masked_genes(adata, mask_var), np.random.default_rng(rng)
     with progress_bar("Annotating") as progress:
         stop = Stop(settings["max_iter"], settings["tol"], progress)
-        mask = query.masked_genes(adata, mask_var)
-        columns, result = fit_published(query, evidence, mask, links, settings, np.random.default_rng(rng), stop)
+        if flavor == "paper":
+            fit = fit_published(query, evidence, mask, links, settings, generator, stop)
+        else:
+            fit = fit_anchored(query, evidence, mask, links, batches, settings, generator, stop)
 
-    empty = query.empty_in(columns)
-    scores = query.by_obs(result.scores[: query.kept.sum()]) * ~empty[:, None]
-    codes = np.where(empty, -1, scores.argmax(axis=1))
+    n_types, empty = len(evidence.types), query.empty_in(fit.columns)
+    scores = query.by_obs(fit.result.scores) * ~empty[:, None]
+    labels = None if labels_key is None else query.by_obs(evidence.labels, -1)
+    params = {"flavor": flavor, **settings, **source.params, "labels_key": labels_key, "batch_key": batch_key}
+    model = {"genes": query.genes[fit.columns].to_numpy(), **fit.model}
     adata = destination(adata, copy)
     write_fit(
         adata,
         key_added,
         "anmf",
         factors=evidence.types,
-        scores=scores,
-        loadings=query.by_var(columns, result.loadings),
-        used=query.by_var(columns, np.ones(len(columns), bool)),
+        scores=scores[:, :n_types],
+        loadings=query.by_var(fit.columns, fit.result.loadings[:, :n_types]),
+        used=query.by_var(fit.columns, np.ones(len(fit.columns), bool)),
         empty=empty,
         markers=None if evidence.markers is None else query.by_var(np.arange(len(query.genes)), evidence.markers),
-        obs={
-            "": named_categories(codes, evidence.types),
-            "_confidence": scores.max(axis=1) / (scores.sum(axis=1) + empty),
-        },
-        record={
-            **history(result),
-            "params": {"flavor": flavor, **settings, **source.params, "labels_key": labels_key},
-            **evidence.record,
-        },
+        obs=calls(scores, evidence.types, labels, keep_labels=flavor == "default"),
+        record={**history(fit.result), "params": params, "model": model, **evidence.record},
     )
     return adata if copy else None

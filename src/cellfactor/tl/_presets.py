@@ -15,15 +15,25 @@ _SCANMF = {
     "marker_weight": 1e4,
     "label_weight": 1e4,
     "graph_weight": 10.0,
+    "search_weights": False,
     "max_iter": 50,
     "tol": 1e-4,
+}
+_ANCHORED = {
+    "n_top_genes": 2000,
+    "n_neighbors": 15,
+    "marker_weight": 1.0,
+    "label_weight": 3.0,
+    "reference_weight": 3.0,
+    "max_iter": 100,
+    "tol": 1e-5,
 }
 _NMF = {"n_top_genes": 2000, "n_neighbors": 8, "graph_weight": 0.0, "max_iter": 100, "tol": 1e-5}
 _GNMF = {**_NMF, "graph_weight": 1.0}
 _SNMF = {"tau": 0.5, "n_starts": 10, "max_iter": 2000, "tol": 1e-4}
 
 PRESETS: dict[Tool, dict[str, dict[str, Any]]] = {
-    "anmf": {"default": _SCANMF, "paper": _SCANMF},
+    "anmf": {"default": _ANCHORED, "paper": _SCANMF},
     "gpnmf": {
         "default": _GNMF,
         "paper": _GNMF,
