@@ -6,21 +6,22 @@ from pathlib import Path
 
 from sklearn.exceptions import ConvergenceWarning
 
-from benchmarks import accuracy, speed
+from benchmarks import accuracy, speed, studies
 
 HERE = Path(__file__).parent
 
 
 def main() -> None:
-    suites = [*accuracy.SUITES, "speed"]
+    suites = [*accuracy.SUITES, "speed", "studies"]
     methods = list(dict.fromkeys(method.key for _, found in accuracy.SUITES.values() for method in found))
     rows = [row.key for row in speed.ROWS]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("data", type=Path, help="a folder that holds cells/, markers/, spots/ and tissue/")
+    parser.add_argument("data", type=Path, help="a folder that holds cells/, markers/, spots/ and so on")
     for option, choices, meaning in (
         ("--suites", suites, "the suites to run"),
         ("--methods", ["ours", "peers", *methods], "the methods to score"),
         ("--rows", rows, "the speed rows to time"),
+        ("--studies", [*studies.GROUPS, *studies.find()], "the studies to run, or a tool's group of them"),
     ):
         parser.add_argument(option, nargs="+", choices=choices, metavar="NAME", help=f"{meaning}: {', '.join(choices)}")
     parser.add_argument("--results", type=Path, default=HERE / "results", help="the folder for the csv files")
@@ -28,16 +29,16 @@ def main() -> None:
         "--tables", type=Path, default=HERE.parent / "docs" / "tables", help="the folder for the tables"
     )
     args = parser.parse_args()
-    if absent := [name for name in ("cells", "markers", "spots", "tissue") if not (args.data / name).is_dir()]:
-        parser.error(f"{args.data} lacks {', '.join(absent)}; benchmarks/README.md gives the layout")
 
-    # Choosing only methods, or only rows, should not start the other kind of suite in full.
+    # Choosing only methods, rows or studies should not start the other kinds of suite in full.
     if args.suites:
         suites = args.suites
-    elif args.methods and not args.rows:
-        suites = list(accuracy.SUITES)
-    elif args.rows and not args.methods:
-        suites = ["speed"]
+    elif args.methods or args.rows or args.studies:
+        own = {"speed": args.rows, "studies": args.studies}
+        suites = [suite for suite in suites if own.get(suite, args.methods)]
+    folders = ["cells", "markers", "spots", "tissue", *(["marker_files"] if "studies" in suites else [])]
+    if absent := [name for name in folders if not (args.data / name).is_dir()]:
+        parser.error(f"{args.data} lacks {', '.join(absent)}; benchmarks/README.md gives the layout")
     if args.methods:
         group = {key: "ours" if key.startswith("cellfactor") else "peers" for key in methods}
         methods = [key for key in methods if key in args.methods or group[key] in args.methods]
@@ -48,6 +49,8 @@ def main() -> None:
     for suite in suites:
         if suite == "speed":
             speed.run(args.data, args.rows or rows, args.results, args.tables)
+        elif suite == "studies":
+            studies.run(args.data, args.studies or studies.GROUPS, args.tables)
         else:
             accuracy.run(suite, args.data, methods, args.results, args.tables)
 
