@@ -89,9 +89,18 @@ class Strict(Device):
 
     name, tile_entries, sync_every, short_list = "cuda", 2**13, 10, 32
     xp = Namespace()
-    sweep, descend, rescale, take_columns, merge_repeats, densify, smallest_few = (
+    sweep, damp, descend, rescale, take_columns, merge_repeats, densify, smallest_few = (
         staticmethod(lifted(getattr(CPU, kernel)))
-        for kernel in ("sweep", "descend", "rescale", "take_columns", "merge_repeats", "densify", "smallest_few")
+        for kernel in (
+            "sweep",
+            "damp",
+            "descend",
+            "rescale",
+            "take_columns",
+            "merge_repeats",
+            "densify",
+            "smallest_few",
+        )
     )
 
     def to_host(self, array):

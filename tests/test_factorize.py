@@ -153,3 +153,22 @@ def test_runs_without_anndata_and_on_a_cpu_with_no_wide_vectors():
     blocked = "import sys; sys.modules.update(anndata=None, scanpy=None, pandas=None)"
     plain = run_python(blocked + FIT, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="")
     assert_allclose(np.array(plain.split(), float), np.array(run_python(FIT).split(), float), rtol=1e-4)
+
+
+def test_gamma_poisson_finds_the_dispersion_and_the_optimum(device):
+    rng = np.random.default_rng(0)
+    means = rng.gamma(1, 1, (1000, 3)) @ rng.gamma(1, 2, (3, 61))
+    dispersion = np.geomspace(0.05, 2, 61)
+    X = rng.poisson(means * rng.gamma(1 / dispersion, dispersion, means.shape))
+    fit = cf.factorize(X, 3, loss="gamma_poisson", tol=1e-7, device=device)
+    assert np.median(np.abs(np.log(fit.dispersion / dispersion))) < 0.2
+
+    fitted, shapes = fit.scores.astype(float) @ fit.loadings.T, 1 / fit.dispersion.astype(float)
+    assert fit.loss_history[-1] == pytest.approx(
+        (kl_div(X, fitted) - kl_div(X + shapes, fitted + shapes)).sum(), rel=1e-4
+    )
+    assert (np.diff(fit.loss_history) <= 0).all()
+    pull, push = (X / fitted).T @ fit.scores, ((X + shapes) / (fitted + shapes)).T @ fit.scores
+    assert np.abs((pull - push) * fit.loadings).max() < 1e-3 * (push * fit.loadings).max()
+    poisson = cf.factorize(X, 3, loss="poisson")
+    assert kl_div(means, fitted).sum() < 0.7 * kl_div(means, poisson.scores @ poisson.loadings.T).sum()

@@ -279,7 +279,7 @@ def test_scanpy_results_as_markers():
     cells = cf.datasets.simulate_cells(400, n_batches=1)
     sc.tl.rank_genes_groups(cells, "cell_type")
     weights = stored(cells, sc.get.rank_genes_groups_df(cells, None))
-    for name, genes in cells.uns["markers"].items():
+    for name, genes in cells.uns["marker_genes"].items():
         assert (weights.loc[genes, name] > 0).all()
     assert (weights != 0).sum().max() < 10
     assert ((stored(cells, pd.DataFrame(cells.uns["rank_genes_groups"]["names"])) > 0).sum() == 50).all()

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -13,7 +14,9 @@ from cellfactor.solvers import (
     check_rank,
     make_start,
     merged_counts,
+    merged_dispersed,
     merged_squares,
+    settle_dispersion,
 )
 
 if TYPE_CHECKING:
@@ -21,7 +24,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Factorization", "factorize"]
 
-_LOSSES = ("frobenius", "poisson")
+_STARTS = {"frobenius": merged_squares, "poisson": merged_counts, "gamma_poisson": merged_dispersed}
 
 
 @single_threaded_blas()
@@ -29,7 +32,7 @@ def factorize(
     X: Any,
     n_components: int,
     *,
-    loss: Literal["frobenius", "poisson"] = "frobenius",
+    loss: Literal["frobenius", "poisson", "gamma_poisson"] = "frobenius",
     init: Literal["nndsvd", "nndsvda", "random"] | tuple[ArrayLike, ArrayLike] | None = None,
     rng: int | np.random.Generator | None = 0,
     device: Literal["cpu", "cuda"] | None = None,
@@ -48,6 +51,7 @@ def factorize(
         The number of factors.
     loss
         `"frobenius"` is the sum of squared residuals. `"poisson"` is the generalised Kullback-Leibler divergence.
+        `"gamma_poisson"` is half the negative binomial deviance, with each column's dispersion estimated beforehand.
     init
         A method, or the `(scores, loadings)` to start from. By default a brief fit with a few spare factors, which
         are then merged: it tends to end in a better minimum.
@@ -62,7 +66,7 @@ def factorize(
 
     Returns
     -------
-    The scores, the loadings and the loss after each iteration, which never rises.
+    The scores, the loadings, the loss after each iteration, and any dispersion.
 
     Examples
     --------
@@ -71,16 +75,20 @@ def factorize(
     >>> cf.factorize(counts, 3, loss="poisson").loadings.shape
     (30, 3)
     """
-    if loss not in _LOSSES:
-        raise ValueError(f"loss={loss!r} is not known. Use one of {_LOSSES}.")
+    if loss not in _STARTS:
+        raise ValueError(f"loss={loss!r} is not known. Use one of {list(_STARTS)}.")
     stop = Stop(max_iter, tol)
     matrix = as_matrix(X, pick_device(device, X))
     check_rank(n_components, matrix.shape)
     matrix = matrix.persist()
     check_values(summarize(matrix), "X", "Pass the values from before that step.")
-    solver, merged = (LeastSquares(matrix), merged_squares) if loss == "frobenius" else (Counts(matrix), merged_counts)
     generator = np.random.default_rng(rng)
-    start = (
-        merged(matrix, n_components, generator) if init is None else make_start(matrix, n_components, init, generator)
-    )
-    return solver.run(start).advance(stop).result()
+    if init is None:
+        start = _STARTS[loss](matrix, n_components, generator)
+    else:
+        start = make_start(matrix, n_components, init, generator)
+    if loss != "gamma_poisson":
+        return (LeastSquares if loss == "frobenius" else Counts)(matrix).run(start).advance(stop).result()
+    solver, settled = settle_dispersion(Counts(matrix), start, 3, Stop(10, 0))
+    result = solver.run(settled if init is None else start).advance(stop).result()
+    return replace(result, dispersion=matrix.device.to_host(solver.dispersion))

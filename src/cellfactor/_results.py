@@ -116,6 +116,12 @@ def column_names(names: Sequence[str]) -> list[str]:
     return columns
 
 
+def numbered_factors(count: int, taken: Sequence[str] = ()) -> list[str]:
+    """Name factors that have no type."""
+    names = (f"factor_{number + 1}" for number in range(count + len(taken)))
+    return [name for name in names if name not in taken][:count]
+
+
 def named_categories(codes: NDArray[np.integer], factors: Sequence[str]) -> pd.Categorical:
     """Name each row's factor, a code of -1 being `"Unknown"`."""
     codes = np.where(codes < 0, len(factors), codes)

@@ -34,6 +34,13 @@ class Evidence:
     record: dict[str, Any]
     """What the matching has to report in `uns`."""
 
+    def markers_by_var(self, expression: Expression, n_factors: int) -> NDArray[np.float32] | None:
+        """Return the markers for the object's own genes, with columns of zeros for any further factors."""
+        if self.markers is None:
+            return None
+        padded = np.pad(self.markers, ((0, 0), (0, n_factors - len(self.types))))
+        return expression.by_var(np.arange(len(padded)), padded)
+
 
 def read_evidence(
     adata: AnnData,

@@ -33,6 +33,8 @@ def read_orthologues(table: Orthologues | None) -> dict[str, list[str]]:
         return {}
     if isinstance(table, Mapping):
         table = pd.DataFrame(list(table.items()))
+    if isinstance(table, pd.DataFrame) and not pd.api.types.is_numeric_dtype(table.index):
+        table = table.reset_index()
     if not isinstance(table, pd.DataFrame) or len((names := table.select_dtypes(exclude="number")).columns) < 2:
         raise TypeError(
             "orthologues must be a mapping, or a table whose first two columns of text name a gene in each species. "

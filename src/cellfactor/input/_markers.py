@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from cellfactor._messages import some, warn
-from cellfactor.input._columns import lookup
 from cellfactor.input._genes import find_genes, symbols_hint
 from cellfactor.input._marker_table import marker_table
 
@@ -71,7 +70,12 @@ def read_marker_set(
 
 
 def _from_varm(adata: AnnData, key: str, var_genes: pd.Index) -> pd.DataFrame:
-    stored = lookup(adata.varm, key, "markers", "adata.varm (for a file, use cf.read_markers)")
+    if key not in adata.varm:
+        raise KeyError(
+            f"markers={key!r} is not a key of adata.varm. Read a file with cf.read_markers, and scanpy's test results "
+            "with sc.get.rank_genes_groups_df(adata, None)."
+        )
+    stored = adata.varm[key]
     if not isinstance(stored, pd.DataFrame):
         raise TypeError(f"varm[{key!r}] has no column names. Build it with cf.pp.marker_matrix.")
     true_names = {str(name).replace("/", "_"): str(name) for name in adata.uns.get(key, {}).get("types", ())}

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cellfactor.input._expression import TARGET_SUM
+from cellfactor.solvers import chi_squares
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -48,6 +49,13 @@ def variability(expressions: Sequence[Expression], columns: Sequence[NDArray[np.
         bins = dispersions.groupby(pd.cut(np.log1p(means[seen]), _MEAN_BINS, labels=False))
         scores[seen] = ((dispersions - bins.transform("mean")) / bins.transform("std")).fillna(1.0)
     return scores
+
+
+def excess_variation(counts: Matrix) -> NDArray[np.float64]:
+    """Score genes by how much more they vary than Poisson noise would make them."""
+    scores, totals = (counts.device.to_host(array).astype(np.float64) for array in chi_squares(counts))
+    # With a handful of counts, a large score is chance.
+    return scores * totals / (totals + 10)
 
 
 def top_genes(

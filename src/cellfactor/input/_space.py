@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,7 +12,7 @@ from scipy.optimize import brentq
 from scipy.spatial import KDTree
 
 from cellfactor.input._columns import lookup, read_groups
-from cellfactor.input._graphs import MAX_EDGES, row_shares
+from cellfactor.input._graphs import MAX_EDGES, row_shares, stored_links
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -79,6 +80,20 @@ class Layout:
         gaps = np.where(gaps > 0, gaps, np.inf).min(axis=1)
         self._spacing = float(np.median(gaps[gaps < np.inf])) if (gaps < np.inf).any() else 1.0
 
+    def neighbours(self) -> sparse.csr_matrix:
+        """Link each spot to the ring around it: six spots on a hexagonal grid, and eight on a square one."""
+        gaps = self._tree.query(self._sample, k=5, distance_upper_bound=2.0)[0][:, -1]
+        gaps = gaps[(gaps > 0) & (gaps < np.inf)]
+        pairs = self._pairs(
+            1.5 * (float(np.median(gaps)) if len(gaps) else self._spacing), "Thin out the densest spots"
+        )
+        return pairs.links(0.25)
+
+    def _pairs(self, radius: float, cure: str) -> _Pairs:
+        if self._tree.query_ball_point(self._sample, radius, return_length=True).mean() * self._tree.n > MAX_EDGES:
+            raise ValueError(f"Mixing would link over {MAX_EDGES:,} pairs of spots. {cure}, or tau=1 for no mixing.")
+        return _Pairs(self._tree, radius)
+
     def mixing(self, tau: float) -> sparse.csr_matrix:
         """Build `S`: Gaussian weights, rows scaled to sum to one, with the width that makes the mean diagonal `tau`."""
         check_tau(tau)
@@ -87,9 +102,7 @@ class Layout:
             return sparse.identity(n_spots, np.float32, "csr")
         radius = 2.5 * self._spacing
         while True:
-            if self._tree.query_ball_point(self._sample, radius, return_length=True).mean() * n_spots > MAX_EDGES:
-                raise ValueError(f"tau={tau} would link over {MAX_EDGES:,} pairs of spots. Use a larger tau.")
-            pairs = _Pairs(self._tree, radius)
+            pairs = self._pairs(radius, "Use a larger tau")
             if pairs.mean_diagonal(1.0) <= tau:
                 break
             if radius > 50:
@@ -123,23 +136,63 @@ class _Pairs:
     def mean_diagonal(self, sharpness: float) -> float:
         return float(np.mean(1 / self._weights(sharpness)[1]))
 
-    def shares(self, sharpness: float) -> sparse.csr_matrix:
+    def links(self, sharpness: float) -> sparse.csr_matrix:
         upper = sparse.csr_matrix((self._weights(sharpness)[0], (self.first, self.second)), (self.n_spots,) * 2)
-        return row_shares(upper + upper.T + sparse.identity(self.n_spots))
+        return upper + upper.T
 
-
-def mixing_from_links(links: sparse.csr_matrix, sections: NDArray[np.intp], tau: float) -> sparse.csr_matrix:
-    """Turn a stored graph into `S`. One with a diagonal already is `S`; any other shares `1 - tau` among its links."""
-    links = links.tocoo()
-    links.data = links.data * (sections[links.row] == sections[links.col])
-    shares = row_shares(links.tocsr())
-    if links.diagonal().all():
-        return shares
-    check_tau(tau)
-    return row_shares(tau * sparse.identity(len(sections)) + (1 - tau) * shares)
+    def shares(self, sharpness: float) -> sparse.csr_matrix:
+        return row_shares(self.links(sharpness) + sparse.identity(self.n_spots))
 
 
 def read_layout(adata: AnnData, spatial_key: str, library_key: str | None, kept: NDArray[np.bool_]) -> Layout:
     """Read the layout of the kept spots."""
     sections, _ = read_groups(adata, library_key, "library_key")
     return Layout(read_positions(adata, spatial_key, library_key)[kept], sections[kept])
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """Which spots are neighbours: by their layout, by a stored graph, or not at all."""
+
+    sections: NDArray[np.intp]
+    layout: Layout | None = None
+    links: sparse.csr_matrix | None = None
+
+    @property
+    def stored_tau(self) -> float | None:
+        """The mean diagonal of a stored mixing matrix. A plain graph has no diagonal."""
+        if self.links is None or not self.links.diagonal().all():
+            return None
+        return float(row_shares(self.links).diagonal().mean())
+
+    def neighbours(self) -> sparse.csr_matrix | None:
+        """Return the links between spots, if there are any."""
+        return self.links if self.layout is None else self.layout.neighbours()
+
+    def mixing(self, tau: float) -> sparse.csr_matrix:
+        """Return `S`. A stored mixing matrix already is `S`, and a plain graph shares `1 - tau` among its links."""
+        own = sparse.identity(len(self.sections), np.float32, "csr")
+        if self.links is None:
+            return own if self.layout is None else self.layout.mixing(tau)
+        shares = row_shares(self.links)
+        return shares if self.stored_tau is not None and tau < 1 else row_shares(tau * own + (1 - tau) * shares)
+
+
+def read_geometry(
+    adata: AnnData,
+    kept: NDArray[np.bool_],
+    spatial_key: str,
+    library_key: str | None,
+    mixing_key: str | None,
+    *,
+    needed: bool,
+) -> Geometry:
+    """Read the geometry of the kept spots. With no mixing, only the sections are `needed`."""
+    sections = np.unique(read_groups(adata, library_key, "library_key")[0][kept], return_inverse=True)[1]
+    if not needed:
+        return Geometry(sections)
+    if mixing_key is None:
+        return Geometry(sections, read_layout(adata, spatial_key, library_key, kept))
+    links = stored_links(adata, mixing_key, "mixing_key", kept).tocoo()
+    links.data *= sections[links.row] == sections[links.col]
+    return Geometry(sections, links=links.tocsr())

@@ -90,6 +90,9 @@ class Cpu(Device):
         self.map(descend_rows, range(0, len(factor), step))
         return out
 
+    def damp(self, counts: Array, fitted: Array, shapes: Array) -> Array:
+        return np.float64(loops.damp(counts, fitted, self.floats(shapes)))
+
     def rescale(self, block: Block, by_row: Array) -> Array:
         out = np.empty(len(block.data), np.float32)
         loops.rescale(block.data, block.indptr, self.floats(by_row), out)

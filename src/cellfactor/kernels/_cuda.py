@@ -100,6 +100,11 @@ class Cuda(Device):
         _launch("descend", grid, *arrays, *out.shape, n_sweeps, np.float32(TINY), out, shared_bytes=shared)
         return out
 
+    def damp(self, counts: Array, fitted: Array, shapes: Array) -> Array:
+        losses = cp.empty(len(fitted), np.float64)
+        _launch("damp", (math.ceil(len(fitted) / _WARPS),), counts, self.floats(shapes), *fitted.shape, fitted, losses)
+        return losses.sum()
+
     def rescale(self, block: Block, by_row: Array) -> Array:
         return block.data * self.floats(by_row).take(_rows_of(block.indptr, len(block.data)))
 

@@ -22,6 +22,7 @@ def sweep_variant(n_factors: int) -> tuple[str, int]:
 KERNELS = {
     **{sweep_variant(n_factors)[0]: "sweep.cu" for n_factors in range(1, MAX_FACTORS + 1)},
     "add_carries": "sweep.cu",
+    "damp": "rows.cu",
     "densify": "rows.cu",
     "descend": "rows.cu",
     "smallest": "rows.cu",

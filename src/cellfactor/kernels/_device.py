@@ -119,6 +119,10 @@ class Device(ABC):
         """Lower `f G f / 2 + r |f|² / 2 - t f` over each row `f >= 0` by coordinate descent; `ridge` is by row."""
 
     @abstractmethod
+    def damp(self, counts: Array, fitted: Array, shapes: Array) -> Array:
+        """Overwrite a tile of fitted values `m` by `t = (x + θ) / (m + θ)`, and sum `(x + θ) log t` in float64."""
+
+    @abstractmethod
     def rescale(self, block: Block, by_row: Array) -> Array:
         """Return the stored values, each times its row's scale."""
 

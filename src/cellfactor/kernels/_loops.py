@@ -26,11 +26,13 @@ _INTS, _FLOATS, _TABLE = _reads(types.int32), _reads(types.float32), _reads(type
 _INTS_OUT, _FLOATS_OUT, _TABLE_OUT = types.int32[::1], types.float32[::1], types.float32[:, ::1]
 
 
-def _loop(*signature: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def _loop(*signature: Any, reorder: bool = False) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    freedoms = {"contract", "reassoc"} if reorder else {"contract"}  # a sum vectorises only if it may be reordered
+
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         @cache
         def compiled() -> Any:
-            return njit(signature, nogil=True, cache=True, error_model="numpy", fastmath={"contract"})(function)
+            return njit(signature, nogil=True, cache=True, error_model="numpy", fastmath=freedoms)(function)
 
         return wraps(function)(lambda *args: compiled()(*args))
 
@@ -120,6 +122,21 @@ def descend(factor: Array, gram: Array, target: Array, ridge: Array, n_sweeps: i
 def descent_scratch(n_factors: int) -> Array:
     """Allocate the panels of `descend`."""
     return np.zeros((3, max(n_factors, 2), _PANEL), np.float32)
+
+
+@_loop(_TABLE, _TABLE_OUT, _FLOATS, reorder=True)
+def damp(counts: Array, fitted: Array, shapes: Array) -> float:
+    """Take the Gamma-Poisson weights of a dense tile, and their loss."""
+    total = 0.0
+    for row in range(len(counts)):
+        loss = np.float32(0)
+        for column in range(len(shapes)):
+            above = counts[row, column] + shapes[column]
+            ratio = above / (fitted[row, column] + shapes[column])
+            fitted[row, column] = ratio
+            loss += above * simd.log(ratio)
+        total += float(loss)
+    return total
 
 
 @_loop(_FLOATS, _INTS, _FLOATS, _FLOATS_OUT)

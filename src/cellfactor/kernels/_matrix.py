@@ -137,6 +137,24 @@ class Matrix:
         """Sum each column."""
         return self.tdot(self.xp.ones((self.shape[0], 1), np.float32))[:, 0]
 
+    def group_sums(self, groups: Array, n_groups: int) -> Array:
+        """Sum the rows of each group, as groups by columns."""
+
+        def sums(block: Block, own: Array) -> Parts:
+            members = (own[:, None] == block.device.xp.arange(n_groups)).astype(np.float32)
+            return _sweep(block, members, term=Term.VALUE, loadings=None, rows=False, columns=True, losses=False)
+
+        return self.device.floats(self.reduce(sums, groups)[1][0].T)
+
+    def scale_groups(self, groups: Array, scales: Array) -> Matrix:
+        """Multiply each value by `scales[group of its row, its column]`."""
+
+        def scale(block: Block, own: Array) -> Block:
+            numbers = block.device.rescale(block.with_values(block.device.xp.ones_like(block.data)), own)
+            return block.with_values(block.data * scales[numbers.astype(np.int32), block.indices])
+
+        return self.map(scale, groups)
+
     def map_values(self, function: Callable[[Array], Array]) -> Matrix:
         """Apply an elementwise function that leaves zero at zero."""
         return self.map(lambda block: block.with_values(function(block.data)))
@@ -219,7 +237,7 @@ def _reduce_tiles(function: Callable[..., Parts], block: Block, *by_row: Array) 
     stacked: list[Parts] = []
     summed: Sequence[Array] = ()
     for rows, tile in block.tiles(block.n_columns):
-        own, shared = function(tile, *(array[rows] for array in by_row))
+        own, shared = function(tile, *(None if array is None else array[rows] for array in by_row))
         stacked.append((own, ()))
-        summed = [a + b for a, b in zip(summed, shared, strict=True)] if summed else shared
+        summed = combine(block.device.xp, [((), summed), ((), shared)])[1] if summed else shared
     return combine(block.device.xp, stacked)[0], summed

@@ -49,8 +49,8 @@ _batch = _Batch()
 _columns = types.UniTuple(types.int64, BATCH)
 
 
-def _constant(kind: ir.VectorType, value: float) -> ir.Constant:
-    return ir.Constant(kind, [value] * kind.count)
+def _constant(kind: ir.Type, value: float) -> ir.Constant:
+    return ir.Constant(kind, [value] * kind.count if isinstance(kind, ir.VectorType) else value)
 
 
 def _shuffle(builder: Any, left: Any, right: Any, picks: Sequence[int]) -> Any:
@@ -274,23 +274,24 @@ def total(_: Any, values: Any) -> Lowering:
 
 @intrinsic
 def log(_: Any, values: Any) -> Lowering:
-    """Take the natural logarithm to float32's precision. It is finite at zero, so `0 * log(0)` is zero."""
+    """Take the logarithm of a batch or one float32, with no call to stop vectorising. `0 * log(0)` comes out zero."""
 
     def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        ints, floats = (_INTS, _FLOATS) if values == _batch else (_INT, _FLOAT)
         # Split into 2^e * m with m in [sqrt(1/2), sqrt(2)); log m = 2 atanh((m - 1) / (m + 1)), a short series.
-        bits = builder.bitcast(args[0], _INTS)
-        exponent = builder.ashr(builder.sub(bits, _constant(_INTS, 0x3F3504F3)), _constant(_INTS, 23))
-        mantissa = builder.bitcast(builder.sub(bits, builder.shl(exponent, _constant(_INTS, 23))), _FLOATS)
-        one = _constant(_FLOATS, 1.0)
+        bits = builder.bitcast(args[0], ints)
+        exponent = builder.ashr(builder.sub(bits, _constant(ints, 0x3F3504F3)), _constant(ints, 23))
+        mantissa = builder.bitcast(builder.sub(bits, builder.shl(exponent, _constant(ints, 23))), floats)
+        one = _constant(floats, 1.0)
         ratio = builder.fdiv(builder.fsub(mantissa, one), builder.fadd(mantissa, one))
         square = builder.fmul(ratio, ratio)
-        series = _constant(_FLOATS, 2 / 7)
+        series = _constant(floats, 2 / 7)
         for power in (5, 3, 1):
-            series = _multiply_add(builder, series, square, _constant(_FLOATS, 2 / power))
-        octaves = builder.fmul(builder.sitofp(exponent, _FLOATS), _constant(_FLOATS, math.log(2)))
+            series = _multiply_add(builder, series, square, _constant(floats, 2 / power))
+        octaves = builder.fmul(builder.sitofp(exponent, floats), _constant(floats, math.log(2)))
         return _multiply_add(builder, series, ratio, octaves)
 
-    return _batch(values), emit
+    return values(values), emit
 
 
 def _register_operator(symbol: Callable[..., Any], instruction: str) -> None:

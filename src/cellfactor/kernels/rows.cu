@@ -62,3 +62,19 @@ __global__ void densify(const float* __restrict__ data, const int* __restrict__ 
     for (int at = indptr[row] + threadIdx.x % 32; at < indptr[row + 1]; at += 32)
         out[row * n_columns + indices[at]] = data[at];
 }
+
+__global__ void damp(const float* __restrict__ counts, const float* __restrict__ shapes, int n_rows, int n_columns,
+                     float* __restrict__ fitted, double* __restrict__ losses) {
+    const long long row = (blockIdx.x * (long long)blockDim.x + threadIdx.x) / 32;
+    if (row >= n_rows) return;
+    double loss = 0;
+#pragma unroll 4
+    for (int column = threadIdx.x % 32; column < n_columns; column += 32) {
+        const long long at = row * n_columns + column;
+        const float above = counts[at] + shapes[column], ratio = above / (fitted[at] + shapes[column]);
+        fitted[at] = ratio;
+        loss += above * logf(ratio);
+    }
+    for (int gap = 16; gap > 0; gap /= 2) loss += __shfl_xor_sync(WARP, loss, gap);
+    if (threadIdx.x % 32 == 0) losses[row] = loss;
+}

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from cellfactor.kernels import TINY
+
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Iterator
 
@@ -49,6 +51,8 @@ class Factorization:
     """The number of iterations, over all starts."""
     converged: bool
     """Whether the fit stopped because the loss had settled."""
+    dispersion: NDArray[np.float32] | None = None
+    """For Gamma-Poisson noise, each column's `α` in the variance `m + α m²`."""
 
 
 @dataclass(frozen=True)
@@ -140,8 +144,9 @@ def accelerated(
         yield best
         state, following = step(point)
         # Near the optimum the loss is lost in rounding, and refusing on that noise would stall the fit.
-        better = (state.loss <= best.loss + _ROUNDING * abs(best.loss)) | (age == 0)
-        state = state._replace(loss=device.xp.minimum(state.loss, best.loss))
+        excess = (state.loss - best.loss) / (abs(best.loss) + TINY)
+        better, level = (excess <= _ROUNDING) | (age == 0), excess <= 100 * _ROUNDING
+        state = state._replace(loss=device.choose(level, device.xp.minimum(state.loss, best.loss), state.loss))
         best = State(*(device.choose(better, new, old) for new, old in zip(state, best, strict=True)))
         following = Factors(*(device.choose(better, new, old) for new, old in zip(following, safe, strict=True)))
         age = device.choose(better, age + 1, rest)

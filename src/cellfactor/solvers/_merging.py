@@ -8,6 +8,7 @@ import numpy as np
 
 from cellfactor.kernels import MAX_FACTORS, TINY
 from cellfactor.solvers._counts import Counts
+from cellfactor.solvers._dispersion import chi_squares
 from cellfactor.solvers._least_squares import LeastSquares
 from cellfactor.solvers._loop import Factors, Stop
 from cellfactor.solvers._starts import nndsvd, nndsvda
@@ -28,6 +29,13 @@ def merged_counts(matrix: Matrix, rank: int, rng: np.random.Generator) -> Factor
     by_row, by_column = (matrix.xp.sqrt(sums[:, None] + TINY) for sums in (matrix.row_sums(), matrix.column_sums()))
     scores, loadings = merge_factors(matrix.device, (state.scores / by_row, state.loadings / by_column), rank)
     return Factors(scores * by_row, loadings * by_column)
+
+
+def merged_dispersed(matrix: Matrix, rank: int, rng: np.random.Generator) -> Factors:
+    """Start a Gamma-Poisson fit. The most dispersed columns count for less, or each would take a factor for itself."""
+    weights = (1 / matrix.xp.maximum(chi_squares(matrix)[0], 1)).astype(np.float32)
+    scores, loadings = merged_counts(matrix.scale_columns(weights).persist(), rank, rng)
+    return Factors(scores, loadings / weights[:, None])
 
 
 def _with_spares(matrix: Matrix, rank: int) -> int:

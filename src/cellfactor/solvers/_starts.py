@@ -67,7 +67,10 @@ def make_start(matrix: Matrix, rank: int, init: str | tuple[ArrayLike, ArrayLike
 
 
 def check_rank(
-    rank: int, shape: tuple[int, int], names: tuple[str, str] = ("rows", "columns"), cure: str = "Lower n_components"
+    rank: int,
+    shape: tuple[int, int] = (MAX_FACTORS, MAX_FACTORS),
+    names: tuple[str, str] = ("rows", "columns"),
+    cure: str = "Lower n_components",
 ) -> None:
     """Refuse a number of factors that the matrix cannot carry."""
     if isinstance(rank, bool) or not isinstance(rank, int | np.integer) or rank < 1:

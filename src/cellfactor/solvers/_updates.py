@@ -21,3 +21,8 @@ def multiply(xp: Any, factor: Array, pull: Array, push: Array) -> Array:
 def inner(left: Array, right: Array) -> Array:
     """Sum the products of two arrays in float64."""
     return (left * right).sum(dtype=np.float64)
+
+
+def column_sums(xp: Any, factor: Array, dtype: Any = np.float32) -> Array:
+    """Sum a tall array's columns by a matrix product, which is several times faster than a reduction."""
+    return xp.ones(len(factor), dtype) @ factor.astype(dtype, copy=False)

@@ -171,7 +171,7 @@ def annotate_anmf(
         loadings=query.by_var(fit.columns, fit.result.loadings[:, :n_types]),
         used=query.by_var(fit.columns, np.ones(len(fit.columns), bool)),
         empty=empty,
-        markers=None if evidence.markers is None else query.by_var(np.arange(len(query.genes)), evidence.markers),
+        markers=evidence.markers_by_var(query, n_types),
         obs=calls(scores, evidence.types, labels, keep_labels=flavor == "default"),
         record={**history(fit.result), "params": params, "model": model, **evidence.record},
     )

@@ -43,7 +43,10 @@ PRESETS: dict[Tool, dict[str, dict[str, Any]]] = {
         "rnmf": _NMF,
         "rgnmf": _GNMF,
     },
-    "snmf": {"default": _SNMF, "paper": _SNMF},
+    "snmf": {
+        "default": {"tau": "auto", "loss": "poisson", "n_top_genes": 2000, "max_iter": 300, "tol": 1e-4},
+        "paper": _SNMF,
+    },
 }
 
 

@@ -3,26 +3,26 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
-from scipy.special import entr
 
 from cellfactor._docs import shared_arguments
 from cellfactor._messages import progress_bar
-from cellfactor._results import check_key, destination, history, named_categories, write_fit
-from cellfactor.input._columns import read_groups
+from cellfactor._results import check_key, destination, history, numbered_factors, write_fit
+from cellfactor.input._evidence import read_evidence
 from cellfactor.input._expression import Source, check_symbols, read_expression
-from cellfactor.input._graphs import stored_links
-from cellfactor.input._selection import top_genes
-from cellfactor.input._space import mixing_from_links, read_layout
+from cellfactor.input._space import check_tau, read_geometry
 from cellfactor.kernels import single_threaded_blas
 from cellfactor.solvers import Mixing, Stop, check_rank
 from cellfactor.tl._presets import settings_for
-from cellfactor.tl._snmf_paper import MIN_GENE_COUNTS, fit_published
+from cellfactor.tl._snmf.default import choose_genes, fit_count_model
+from cellfactor.tl._snmf.model import proportions_and_columns
+from cellfactor.tl._snmf.paper import counted_genes, fit_published
 
 if TYPE_CHECKING:
     from anndata import AnnData
     from numpy.typing import ArrayLike
 
     from cellfactor.input._expression import Values
+    from cellfactor.input._genes import Orthologues
     from cellfactor.input._marker_table import Markers
 
 
@@ -36,12 +36,15 @@ def snmf_deconvolve(
     reference: AnnData | None = None,
     reference_labels_key: str | None = None,
     reference_layer: str | None = None,
-    tau: float | None = None,
+    orthologues: Orthologues | None = None,
+    tau: float | Literal["auto"] | None = None,
     spatial_key: str = "spatial",
     library_key: str | None = None,
     mixing_key: str | None = None,
     flavor: Literal["default", "paper"] = "default",
+    loss: Literal["poisson", "gamma_poisson"] | None = None,
     n_starts: int | None = None,
+    n_top_genes: int | None = None,
     layer: str | None = None,
     use_raw: bool = False,
     values: Values = "auto",
@@ -54,22 +57,29 @@ def snmf_deconvolve(
     max_iter: int | None = None,
     tol: float | None = None,
 ) -> AnnData | None:
-    """Find each spot's cell types.
+    """Find each spot's cell types, with no prior knowledge, with markers, or with a reference.
+
+    With a reference the proportions are shares of cells. Otherwise they are shares of RNA.
 
     Parameters
     ----------
     adata
         Spots by genes: counts.
     n_components
-        The number of types.
+        The number of types. With markers or a reference it is optional, and any above the number of named types are
+        free factors, which take up what those lack.
     tau
-        The share of a spot that stays in place (τ); the rest mixes with nearby spots. 1 turns mixing off.
+        How far a spot's own counts decide its proportions, against its neighbours' (τ). 1 turns mixing off, and
+        `"auto"`, the default, chooses from the data. In the paper flavor, the mean diagonal of the mixing matrix.
     mixing_key
         A stored mixing matrix or squidpy graph, to use in place of the coordinates.
     flavor
         `"paper"` is SNMF as published. Settings left at `None` come from the flavor.
+    loss
+        `"poisson"`, the default, which gives the most expressed genes less weight, or `"gamma_poisson"`, with each
+        gene's dispersion estimated.
     n_starts
-        The number of random starts.
+        The number of random starts. Paper flavor only.
     {shared}
 
     Returns
@@ -85,42 +95,63 @@ def snmf_deconvolve(
     `varm["snmf_loadings"]`, `var["snmf_used"]`
         The loadings, and the genes of the fit.
     `uns["snmf"]`
-        `params`, `loss_history`, `n_iter` and `converged`.
+        `params` (with the `tau` that was used), `factors`, `loss_history`, `n_iter` and `converged`.
 
     Examples
     --------
     >>> cf.tl.snmf_deconvolve(slide, 7)  # doctest: +SKIP
+    >>> cf.tl.snmf_deconvolve(slide, reference=cells, reference_labels_key="cell_type")  # doctest: +SKIP
     """
     check_key(key_added)
-    check_symbols(gene_symbols, adata)
-    settings = settings_for("snmf", flavor, tau=tau, n_starts=n_starts, max_iter=max_iter, tol=tol)
-    if any(argument is not None for argument in (markers, reference, reference_labels_key, reference_layer)):
-        raise ValueError("SNMF as published takes neither markers nor a reference. Leave them out.")
-    if n_components is None:
-        raise ValueError("Pass n_components, the number of cell types.")
+    check_symbols(gene_symbols, adata, reference)
+    settings = settings_for(
+        "snmf", flavor, tau=tau, loss=loss, n_starts=n_starts, n_top_genes=n_top_genes, max_iter=max_iter, tol=tol
+    )
+    if loss not in {None, "poisson", "gamma_poisson"}:
+        raise ValueError(f"loss={loss!r} is not known. Use 'poisson' or 'gamma_poisson'.")
+    if flavor == "paper" and (markers is not None or reference is not None):
+        raise ValueError("flavor='paper' takes neither markers nor a reference. Use the default flavor.")
+    if flavor == "paper" or settings["tau"] != "auto":
+        check_tau(settings["tau"])
     source = Source(layer, use_raw, values, gene_symbols)
     spots = read_expression(adata, source, device, needs_counts=True)
-    place = spots.counts.device
-    totals = place.to_host(spots.counts.column_sums())
-    scores = np.where(totals > MIN_GENE_COUNTS, 0.0, -np.inf)
-    columns = top_genes(scores, spots.genes, len(scores), spots.masked_genes(adata, mask_var))
-    empty = spots.empty_in(columns)
-    spots = spots.take_rows(~empty)
-    check_rank(n_components, (spots.counts.shape[0], len(columns)), ("spots", "genes"))
-    if mixing_key is None:
-        shares = read_layout(adata, spatial_key, library_key, spots.kept).mixing(settings["tau"])
-    else:
-        sections = read_groups(adata, library_key, "library_key")[0][spots.kept]
-        shares = mixing_from_links(stored_links(adata, mixing_key, "mixing_key", spots.kept), sections, settings["tau"])
+    evidence = read_evidence(
+        adata,
+        spots,
+        markers=markers,
+        reference=reference,
+        reference_labels_key=reference_labels_key,
+        reference_source=Source(reference_layer, values=values, gene_symbols=gene_symbols),
+        orthologues=orthologues,
+        needs_counts=True,
+    )
+    factors = _name_factors(evidence.types, n_components)
+    mask = spots.masked_genes(adata, mask_var)
+    columns = (
+        counted_genes(spots, mask)
+        if flavor == "paper"
+        else choose_genes(spots, evidence, mask, settings["n_top_genes"])
+    )
+    spots = spots.take_rows(~spots.empty_in(columns))
+    # Known signatures need no more spots than one.
+    n_spots = spots.counts.shape[0] + len(evidence.types) * (reference is not None)
+    check_rank(len(factors), (n_spots, len(columns)), ("spots", "genes"), "Ask for fewer types")
+    geometry = read_geometry(adata, spots.kept, spatial_key, library_key, mixing_key, needed=settings["tau"] != 1)
+    if tau is None and geometry.stored_tau is not None:
+        settings["tau"] = geometry.stored_tau
+    counts, generator = spots.counts.take_columns(columns).persist(), np.random.default_rng(rng)
     with progress_bar("Deconvolving") as progress:
         stop = Stop(settings["max_iter"], settings["tol"], progress)
-        matrix = spots.counts.take_columns(columns).persist()
-        mixing = Mixing(shares, place)
-        result = fit_published(matrix, n_components, mixing, settings["n_starts"], np.random.default_rng(rng), stop)
+        if flavor == "paper":
+            mixing = Mixing(geometry.mixing(settings["tau"]), counts.device)
+            fit = fit_published(counts, len(factors), mixing, settings["n_starts"], generator, stop)
+        else:
+            fit = fit_count_model(counts, columns, evidence, len(factors), geometry, settings, generator, stop)
 
-    factors = [f"factor_{number + 1}" for number in range(n_components)]
-    proportions = spots.by_obs(result.scores.astype(np.float64), 1)
-    proportions /= proportions.sum(axis=1, keepdims=True)
+    proportions, obs = proportions_and_columns(spots.by_obs(fit.result.scores), factors)
+    keys = {"spatial_key": spatial_key, "library_key": library_key, "mixing_key": mixing_key}
+    params = {"flavor": flavor, "n_components": len(factors), **settings, **source.params, **keys}
+    model = {"genes": spots.genes[columns].to_numpy(), **fit.model}
     adata = destination(adata, copy)
     write_fit(
         adata,
@@ -128,22 +159,22 @@ def snmf_deconvolve(
         "snmf",
         factors=factors,
         scores=proportions,
-        loadings=spots.by_var(columns, result.loadings),
+        loadings=spots.by_var(columns, fit.model["loadings"]),
         used=spots.by_var(columns, np.ones(len(columns), bool)),
-        empty=empty,
-        obs={
-            "": named_categories(np.where(empty, -1, proportions.argmax(axis=1)), factors),
-            "_entropy": entr(proportions).sum(axis=1),
-        },
-        record={
-            **history(result),
-            "params": {
-                "flavor": flavor,
-                **settings,
-                **source.params,
-                "spatial_key": spatial_key,
-                "library_key": library_key,
-            },
-        },
+        empty=~spots.kept,
+        markers=evidence.markers_by_var(spots, len(factors)),
+        obs=obs,
+        record={**history(fit.result), "params": params, "model": model, **evidence.record},
     )
     return adata if copy else None
+
+
+def _name_factors(types: list[str], n_components: int | None) -> list[str]:
+    if n_components is None:
+        if not types:
+            raise ValueError("Pass n_components, the number of cell types, or else markers or a reference.")
+        return types
+    check_rank(n_components)
+    if n_components < len(types):
+        raise ValueError(f"n_components={n_components} is fewer than the {len(types)} named types. Leave it out.")
+    return [*types, *numbered_factors(n_components - len(types), types)]

@@ -29,8 +29,7 @@ def pool(opinions: Sequence[tuple[Opinion, float]], n_types: int) -> tuple[Float
     """Average weighted opinions into cells by types, and give each cell the best support that any of them lends it."""
     pooled = np.zeros((len(opinions[0][0].support), n_types), np.float32)
     for opinion, weight in opinions:
-        # A source counts against a type that it lacks only as far as its own types explain the cell.
-        matches = np.repeat((opinion.matches.max(axis=1) - opinion.support / 2)[:, None], n_types, axis=1)
+        matches = np.repeat(opinion.unlisted[:, None], n_types, axis=1)
         matches[:, opinion.types] = opinion.matches
         pooled += weight * matches
     return pooled / sum(weight for _, weight in opinions), np.max([opinion.support for opinion, _ in opinions], axis=0)

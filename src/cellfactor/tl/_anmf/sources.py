@@ -32,9 +32,11 @@ class Opinion:
 
     types: NDArray[np.intp]
     matches: Floats
-    """Cells by those types. The typical cell's best match is one."""
+    """Cells by those types. Only differences count; a cell's typical best match is one above no match."""
     support: Floats
     """How well the best of those types explains each cell's population; under zero, none does."""
+    unlisted: Floats
+    """The match of any type that this source lacks."""
 
 
 def marker_opinion(cells: Landscape, markers: Floats) -> Opinion:
@@ -83,8 +85,11 @@ def label_opinion(cells: Landscape, labels: NDArray[np.intp]) -> Opinion:
     votes = features @ np.linalg.solve(gram, features[known].T @ (labels[known, None] == types))
     nearness = 1 - nearest(CPU, directions, directions[known], 1)[1][:, 0] ** 2 / 2
     nearness /= max(float(np.median(nearness)), 0.5)
-    matches = nearness[:, None] + (votes - votes.max(axis=1, keepdims=True)) / 2
-    return Opinion(types, matches.astype(np.float32), cells.smooth(nearness, _POPULATION) / _FAR - 1)
+    support = cells.smooth(nearness, _POPULATION) / _FAR - 1
+    # Far from every labelled cell, as in a condition that has none, the labels have next to no say.
+    say = np.clip(support / (1 / _FAR - 1), 0.05, 1)
+    matches = say[:, None] * (votes - votes.max(axis=1, keepdims=True)) / 2
+    return Opinion(types, matches.astype(np.float32), support, -support.clip(0) / 2)
 
 
 class _Match:
@@ -113,4 +118,6 @@ class _Match:
         # Extra programs lower the cosine, and shallow cells the amplitude; another type lowers both.
         relative = np.maximum(beside_peers(matches), beside_peers(self.amplitudes)) / weak_beside_peers
         absolute = cells.smooth(matches.max(axis=1), _POPULATION) / _WEAK_MATCH
-        return Opinion(types, matches, np.minimum(relative, absolute) - 1)
+        support = np.minimum(relative, absolute) - 1
+        # A source counts against a type that it lacks only as far as its own types explain the cell.
+        return Opinion(types, matches, support, matches.max(axis=1) - support / 2)

@@ -1,0 +1,1 @@
+"""The two flavors of `snmf_deconvolve`."""
