@@ -12,6 +12,7 @@ from benchmarks import report
 # Modules of this package. Each lists its functions in ``STUDIES``.
 GROUPS = [
     "annotation",
+    "deconvolution",
 ]
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.transforms import offset_copy
 
 from cellfactor._results import read_fit
+from cellfactor.get._top_genes import rank_genes
 from cellfactor.metrics._markers import marker_shares
 from cellfactor.pl._canvas import Canvas
 from cellfactor.pl._colors import type_colors
@@ -124,15 +125,9 @@ def _top_loadings(fit: Fit, markers: np.ndarray, n_genes: int | None) -> pd.Data
         n_genes = int(np.clip(60 // len(fit.factors), 2, 8))
     if n_genes < 1:
         raise ValueError(f"`n_genes` is {n_genes}. Pass 1 or more.")
-    loadings = fit.loadings.astype(np.float64)
-    totals = loadings.sum(axis=1)
-    if not totals.any():
-        raise ValueError(f"No gene of this object has a loading in the fit {fit.key!r}. Plot before subsetting genes.")
-    # By loading alone, the same housekeeping genes would lead every factor.
-    weights = loadings**2 / np.where(totals > 0, totals, 1)[:, None]
     chosen: list[int] = []
-    for weight, marked in zip(weights.T, markers.T & (totals > 0), strict=True):
-        candidates = np.setdiff1d(np.flatnonzero(marked if marked.any() else weight > 0), chosen)
-        chosen.extend(candidates[np.argsort(-weight[candidates], kind="stable")[:n_genes]])
-    top = loadings[chosen].T
+    for ranking, marked in zip(rank_genes(fit)[0], markers.T, strict=True):
+        candidates = ranking[marked[ranking]] if marked[ranking].any() else ranking
+        chosen.extend(candidates[~np.isin(candidates, chosen)][:n_genes])
+    top = fit.loadings[chosen].T.astype(np.float64)
     return pd.DataFrame(top / top.max(axis=0), index=fit.factors, columns=fit.genes[chosen].map(str))
