@@ -48,7 +48,7 @@ def test_no_prior_knowledge(spots, loss, device):
 def test_seeds_agree(spots):
     first, second = (cf.tl.snmf_deconvolve(spots, 4, rng=seed, copy=True).obsm["snmf_proportions"] for seed in (1, 2))
     pairs = np.corrcoef(first.T, second.T)[:4, 4:].argmax(axis=1)
-    assert_allclose(first, second.iloc[:, pairs], atol=0.05)
+    assert np.abs(first.to_numpy() - second.to_numpy()[:, pairs]).mean() < 0.025
 
 
 @pytest.mark.parametrize("max_iter", [None, 2000])

@@ -50,10 +50,16 @@ def scores_slot(key: str, tool: Tool) -> str:
     return f"{key}_proportions" if tool == "snmf" else f"X_{key}"
 
 
-def read_fit(adata: AnnData, key: str, tool: Tool | None = None) -> Fit:
-    """Read the fit stored under `key`, which must come from `tool` if one is named."""
+def read_record(adata: AnnData, key: str | None, tool: Tool | None = None) -> tuple[str, Mapping[str, Any]]:
+    """Return a fit's key and its entry in `uns`. With no key, there must be only one fit."""
     stored = [name for name, record in adata.uns.items() if isinstance(record, dict) and "format_version" in record]
     stored = [name for name in stored if adata.uns[name].get("tool") in TOOL_NAMES]
+    if key is None:
+        if not stored:
+            raise KeyError("No cellfactor fit is stored in the object. Run one of the tools in cf.tl first.")
+        if len(stored) > 1:
+            raise ValueError(f"The object holds several fits. Pass key= one of {stored}.")
+        (key,) = stored
     if key not in stored:
         call = f"cf.tl.{TOOL_NAMES[tool]}" if tool else "one of the tools in cf.tl"
         others = f", or pass key= one of {stored}" if stored else ""
@@ -65,6 +71,12 @@ def read_fit(adata: AnnData, key: str, tool: Tool | None = None) -> Fit:
         raise ValueError(
             f"uns[{key!r}] is a fit of {TOOL_NAMES[record['tool']]}. Pass the key of a fit of {TOOL_NAMES[tool]}."
         )
+    return key, record
+
+
+def read_fit(adata: AnnData, key: str | None, tool: Tool | None = None) -> Fit:
+    """Read the fit stored under `key`, which must come from `tool` if one is named."""
+    key, record = read_record(adata, key, tool)
     symbols = record["params"].get("gene_symbols")
     markers = adata.varm.get(f"{key}_markers")
     try:
@@ -141,6 +153,7 @@ def write_fit(
     record: Mapping[str, Any],
     markers: NDArray[np.floating] | None = None,
     obs: Mapping[str, Any] | None = None,
+    usages: NDArray[np.floating] | None = None,
 ) -> None:
     """Store a finished fit in place of any earlier one under `key`.
 
@@ -157,6 +170,8 @@ def write_fit(
     adata.uns[key] = record
     adata.uns.pop(f"{key}_colors", None)
     adata.obsm[scores_slot(key, tool)] = obsm
+    if usages is not None:
+        adata.obsm[f"{key}_usages"] = usages.astype(np.float32)
     adata.varm[f"{key}_loadings"] = varm
     adata.varm.pop(f"{key}_markers", None)
     if markers is not None:

@@ -24,13 +24,18 @@ def lookup(container: Any, key: str, argument: str, place: str) -> Any:
     return container[key]
 
 
-def read_groups(adata: AnnData, key: str | None, argument: str) -> tuple[NDArray[np.intp], list[str]]:
-    """Return the number of each row's batch or section, and their names. With no key there is one."""
+def read_groups(adata: AnnData, key: str | None, argument: str, kept: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """Return the number of each kept row's batch or section, with no gaps. With no key there is one."""
     if key is None:
-        return np.zeros(adata.n_obs, np.intp), [""]
-    codes, names = pd.factorize(lookup(adata.obs, key, argument, "adata.obs"), sort=True)
+        return np.zeros(int(kept.sum()), np.intp)
+    codes, _ = pd.factorize(lookup(adata.obs, key, argument, "adata.obs"), sort=True)
     if (codes < 0).any():
         raise ValueError(
             f"{argument}={key!r} is missing for {(codes < 0).sum()} rows. Fill them in, or drop those rows."
         )
-    return codes, [str(name) for name in names]
+    return renumbered(codes[kept])
+
+
+def renumbered(groups: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Close the gaps that dropping rows leaves among group numbers."""
+    return (np.cumsum(np.bincount(groups) > 0) - 1)[groups]

@@ -84,6 +84,10 @@ class Expression:
         totals = self.totals[self.counts.xp.asarray(keep)]
         return replace(self, counts=self.counts.take_rows(keep), totals=totals, kept=self.by_obs(keep, False))
 
+    def persisted(self) -> Expression:
+        """Carry out the lazy steps, for a sample of the rows that several passes will read."""
+        return self if self.kept.mean() > 0.5 else replace(self, counts=self.counts.persist())
+
     def empty_in(self, columns: NDArray[np.integer]) -> NDArray[np.bool_]:
         """Flag each row of the object that has no counts in these genes."""
         chosen = self.counts.device.floats(np.isin(np.arange(len(self.genes)), columns)[:, None])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,28 +21,12 @@ if TYPE_CHECKING:
 
     Floats = NDArray[Any]
 
-SKETCH_SIZE = 30_000
-"""The most cells that loadings are learned on. A type of 0.1% has 30 of them."""
-
 _COMPONENTS = 40
 VARIANCE_FLOOR = 0.2  # keeps a gene seen in two cells from weighing as much as a real marker
 
 
-def draw_sketch(
-    n_rows: int, rng: np.random.Generator, favoured: NDArray[np.bool_] | None = None, size: int | None = None
-) -> NDArray[np.bool_]:
-    """Pick rows at random, or all if they are few. Up to half of the places go first to the favoured rows."""
-    size = size or SKETCH_SIZE
-    if n_rows <= size:
-        return np.ones(n_rows, bool)
-    order = rng.random(n_rows)
-    if favoured is not None:
-        order[rng.permutation(np.flatnonzero(favoured))[: size // 2]] = -1
-    return order <= np.partition(order, size - 1)[size - 1]
-
-
 @dataclass(frozen=True)
-class Landscape:
+class Components:
     """Log-normalised cells, with each gene divided by its spread. Only `matrix` is on the device."""
 
     matrix: Matrix
@@ -52,16 +37,26 @@ class Landscape:
     """Genes by principal components."""
     components: Floats
     """Cells by principal components."""
+
+
+@dataclass(frozen=True)
+class Landscape(Components):
+    """Those cells with their graph."""
+
     aligned: Floats
-    """The same, with batch taken out."""
+    """The components, with batch taken out."""
     walk: sparse.csr_matrix
     """One step of a random walk on the graph, staying put included."""
 
+    @cached_property
+    def _steps(self) -> Matrix:
+        return as_matrix(self.walk, CPU).persist()
+
     def smooth(self, values: Floats, steps: int = 1) -> Floats:
         """Average values over each cell's neighbourhood."""
-        walk, table = as_matrix(self.walk, CPU), values.reshape(len(values), -1)
+        table = values.reshape(len(values), -1)
         for _ in range(steps):
-            table = walk.dot(table)
+            table = self._steps.dot(table)
         return table.reshape(values.shape)
 
     def dot(self, by_gene: Floats) -> Floats:
@@ -75,6 +70,18 @@ class Landscape:
         return device.to_host(self.matrix.tdot(device.floats(weights / np.maximum(weights.sum(axis=0), 1e-20))))
 
 
+def principal_components(logged: Matrix, rng: np.random.Generator) -> Components:
+    """Scale the genes of log-normalised cells, and find their main axes."""
+    device, n_cells = logged.device, logged.shape[0]
+    logged = logged.persist()
+    means, squares = gene_moments(logged)
+    spreads = np.sqrt(np.maximum(squares - means**2, 0) + VARIANCE_FLOOR).astype(np.float32)
+    matrix = logged.scale_columns(1 / spreads).persist()
+    rank = max(1, min(_COMPONENTS, n_cells // 5, matrix.n_columns))
+    components, axes = truncated_svd(matrix, rank, rng, groups=device.xp.ones((n_cells, 1), np.float32))
+    return Components(matrix, means.astype(np.float32), spreads, device.to_host(axes), device.to_host(components))
+
+
 def survey(
     logged: Matrix,
     batches: NDArray[np.intp],
@@ -84,30 +91,24 @@ def survey(
 ) -> Landscape:
     """Survey log-normalised cells. `links` stands in for the neighbour search."""
     device, n_cells = logged.device, logged.shape[0]
-    logged = logged.persist()
-    means, squares = gene_moments(logged)
-    spreads = np.sqrt(np.maximum(squares - means**2, 0) + VARIANCE_FLOOR).astype(np.float32)
-    matrix = logged.scale_columns(1 / spreads).persist()
-    rank = max(1, min(_COMPONENTS, n_cells // 5, matrix.n_columns))
-    components, axes = map(
-        device.to_host, truncated_svd(matrix, rank, rng, groups=device.xp.ones((n_cells, 1), np.float32))
-    )
-    aligned = align_batches(components, batches)
+    cells = principal_components(logged, rng)
+    aligned = align_batches(cells.components, batches)
     if links is None:
-        # By angle, since a cell's distance from the origin is mostly its depth. Few cells get few neighbours.
-        count = min(n_neighbors, max(3, n_cells // 25))
-        links = _adaptive_weights(neighbor_distances(device, device.floats(unit_rows(aligned)), count))
+        # By angle, since a cell's distance from the origin is mostly its depth.
+        links = neighbor_distances(device, device.floats(unit_rows(aligned)), neighbour_count(n_neighbors, n_cells))
+        if links.nnz:
+            links.data = adaptive_weights(links.data.reshape(n_cells, -1)).ravel()
     elif links.nnz:
         links = links / links.max()
-    walk = row_shares(links + sparse.identity(n_cells, np.float32))
-    return Landscape(matrix, means.astype(np.float32), spreads, axes, components, aligned, walk)
+    return Landscape(**vars(cells), aligned=aligned, walk=row_shares(links + sparse.identity(n_cells, np.float32)))
 
 
-def _adaptive_weights(distances: sparse.csr_matrix) -> sparse.csr_matrix:
-    """Weigh links on each cell's own scale, so that a rare type's links to other types count for little."""
-    weights = distances.copy()
-    if weights.nnz:
-        squares = distances.data.reshape(distances.shape[0], -1) ** 2
-        beyond = squares - squares[:, :1]
-        weights.data = np.exp(-beyond / (2 * beyond[:, [squares.shape[1] // 3]] + 1e-6)).ravel()
-    return weights
+def neighbour_count(n_neighbors: int, n_cells: int) -> int:
+    """Give few cells few neighbours, or each neighbourhood would span several types."""
+    return min(n_neighbors, max(3, n_cells // 25))
+
+
+def adaptive_weights(distances: Floats) -> Floats:
+    """Weigh sorted neighbours on each cell's own scale, so that a rare type's links to other types count for little."""
+    beyond = distances**2 - distances[:, :1] ** 2
+    return np.exp(-beyond / (2 * beyond[:, [distances.shape[1] // 3]] + 1e-6))

@@ -55,7 +55,7 @@ def excess_variation(counts: Matrix) -> NDArray[np.float64]:
     """Score genes by how much more they vary than Poisson noise would make them."""
     scores, totals = (counts.device.to_host(array).astype(np.float64) for array in chi_squares(counts))
     # With a handful of counts, a large score is chance.
-    return scores * totals / (totals + 10)
+    return np.where(totals > 0, scores * totals / (totals + 10), -np.inf)
 
 
 def top_genes(

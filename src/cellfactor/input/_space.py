@@ -146,8 +146,8 @@ class _Pairs:
 
 def read_layout(adata: AnnData, spatial_key: str, library_key: str | None, kept: NDArray[np.bool_]) -> Layout:
     """Read the layout of the kept spots."""
-    sections, _ = read_groups(adata, library_key, "library_key")
-    return Layout(read_positions(adata, spatial_key, library_key)[kept], sections[kept])
+    sections = read_groups(adata, library_key, "library_key", kept)
+    return Layout(read_positions(adata, spatial_key, library_key)[kept], sections)
 
 
 @dataclass(frozen=True)
@@ -188,7 +188,7 @@ def read_geometry(
     needed: bool,
 ) -> Geometry:
     """Read the geometry of the kept spots. With no mixing, only the sections are `needed`."""
-    sections = np.unique(read_groups(adata, library_key, "library_key")[0][kept], return_inverse=True)[1]
+    sections = read_groups(adata, library_key, "library_key", kept)
     if not needed:
         return Geometry(sections)
     if mixing_key is None:

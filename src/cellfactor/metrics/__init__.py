@@ -3,7 +3,8 @@
 from cellfactor.metrics._annotation import annotation_scores, calibration_error
 from cellfactor.metrics._clustering import clustering_scores, match_clusters
 from cellfactor.metrics._markers import marker_accuracy, marker_shares
-from cellfactor.metrics._reconstruction import rs_scores
+from cellfactor.metrics._proportions import proportion_scores
+from cellfactor.metrics._reconstruction import reconstruction_scores, rs_scores
 
 __all__ = [
     "annotation_scores",
@@ -12,5 +13,6 @@ __all__ = [
     "marker_accuracy",
     "marker_shares",
     "match_clusters",
-    "rs_scores",
+    "proportion_scores",
+    "reconstruction_scores", "rs_scores",
 ]

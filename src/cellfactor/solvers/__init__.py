@@ -8,6 +8,7 @@ from cellfactor.solvers._graph import Graph, Mixing
 from cellfactor.solvers._least_squares import LeastSquares
 from cellfactor.solvers._loop import Factorization, Factors, Run, State, Stop, best_of, repeated
 from cellfactor.solvers._merging import merged_counts, merged_dispersed, merged_squares
+from cellfactor.solvers._ranks import held_out_likelihoods
 from cellfactor.solvers._starts import check_rank, make_start
 from cellfactor.solvers._svd import truncated_svd
 
@@ -26,6 +27,7 @@ __all__ = [
     "best_of",
     "check_rank",
     "chi_squares",
+    "held_out_likelihoods",
     "make_start",
     "merged_counts",
     "merged_dispersed",

@@ -45,6 +45,11 @@ class Batches:
         prior = _PRIOR_COUNTS * (effects - 1).sum(dtype=np.float64)
         return effects, prior - inner(self.observed + _PRIOR_COUNTS, self.xp.log(effects))
 
+    def mean_effects(self, point: Factors | State) -> Array:
+        """Average each gene's effects over the rows."""
+        sizes = self._members.row_sums()
+        return sizes / sizes.sum() @ self.effects(point)[0]
+
     def levelled(self, matrix: Matrix) -> Matrix:
         """Divide out each batch's whole difference in mean profile, for a start that does not see the batches."""
         expected = self.observed.sum(axis=1, keepdims=True) * (self.observed.sum(axis=0) / self.observed.sum())

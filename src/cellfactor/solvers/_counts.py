@@ -35,6 +35,8 @@ class Counts:
     """Each gene's `α` in the variance `m + α m²`. Without it, the noise is Poisson."""
     batches: Batches | None = None
     graph: Graph | None = None
+    targets: Array = None
+    """In place of a graph: the roots of the shares that each row is pulled towards."""
     graph_weight: float = 0.0
     """The prior on the squared Hellinger distance between linked rows' shares, in counts for each unit of weight."""
     score_penalty: Array = None
@@ -84,11 +86,15 @@ class Counts:
         counts = scores * pull
         if self.score_penalty is not None:
             row_push, loss = row_push + self.score_penalty, loss + inner(self.score_penalty, scores)
-        if self.graph is not None:
+        if self.graph is not None or self.targets is not None:
             # Bounding the prior at this point turns it into counts lent by the neighbours.
             roots = xp.sqrt(scores / self._depths)
-            lent, own = roots * self.graph.adjacency.dot(roots), self.graph.degrees / self._depths
-            loss = loss + self.graph_weight * (own * scores - lent).sum(dtype=np.float64)
+            if self.graph is None:
+                lent, own, distance = roots * self.targets, 1 / self._depths, (roots - self.targets) ** 2
+            else:
+                lent, own = roots * self.graph.adjacency.dot(roots), self.graph.degrees / self._depths
+                distance = own * scores - lent
+            loss = loss + self.graph_weight * distance.sum(dtype=np.float64)
             counts, row_push = counts + self.graph_weight * lent, row_push + self.graph_weight * own
         return State(*point, loss), Factors(xp.maximum(counts / (row_push + TINY), FLOOR), loadings)
 

@@ -20,6 +20,13 @@ class Graph:
         self.adjacency = as_matrix(adjacency, device).persist()
         self.degrees = self.adjacency.row_sums()[:, None]
 
+    @classmethod
+    def between_rows(cls, links: sparse.csr_matrix, device: Device) -> Graph | None:
+        """Make a graph with a mean degree of one from the links between different rows, if there are any."""
+        links = (links + links.T).tocoo()
+        links.data[links.row == links.col] = 0
+        return cls((links * (links.shape[0] / links.sum())).tocsr(), device) if links.data.any() else None
+
     def roughness(self, scores: Array) -> Array:
         """Return `Tr(Hᵀ L H)`."""
         return inner(self.degrees * scores - self.adjacency.dot(scores), scores)

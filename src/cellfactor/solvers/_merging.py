@@ -24,10 +24,15 @@ def merged_squares(matrix: Matrix, rank: int, rng: np.random.Generator) -> Facto
 
 
 def merged_counts(matrix: Matrix, rank: int, rng: np.random.Generator) -> Factors:
-    """Start a count fit. Factors are compared on the scale where Poisson noise is even."""
+    """Start a Poisson fit."""
     state = Counts(matrix).run(nndsvda(matrix, _with_spares(matrix, rank), rng)).advance(Stop(25, 0)).state
+    return merge_counts(matrix, Factors(*state[:2]), rank)
+
+
+def merge_counts(matrix: Matrix, point: Factors, rank: int) -> Factors:
+    """Merge the factors of a count fit, comparing them on the scale where Poisson noise is even."""
     by_row, by_column = (matrix.xp.sqrt(sums[:, None] + TINY) for sums in (matrix.row_sums(), matrix.column_sums()))
-    scores, loadings = merge_factors(matrix.device, (state.scores / by_row, state.loadings / by_column), rank)
+    scores, loadings = merge_factors(matrix.device, (point.scores / by_row, point.loadings / by_column), rank)
     return Factors(scores * by_row, loadings * by_column)
 
 

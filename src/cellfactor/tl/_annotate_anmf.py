@@ -6,7 +6,7 @@ import numpy as np
 
 from cellfactor._docs import shared_arguments
 from cellfactor._messages import progress_bar
-from cellfactor._results import check_key, destination, history, write_fit
+from cellfactor._results import check_key, destination, history
 from cellfactor.input._columns import read_groups
 from cellfactor.input._evidence import read_evidence
 from cellfactor.input._expression import Source, check_symbols, read_expression
@@ -17,6 +17,7 @@ from cellfactor.tl._anmf.default import fit_anchored
 from cellfactor.tl._anmf.model import calls
 from cellfactor.tl._anmf.paper import fit_published
 from cellfactor.tl._presets import settings_for
+from cellfactor.tl._store import store
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -132,7 +133,7 @@ def annotate_anmf(
     )
     source = Source(layer, use_raw, values, gene_symbols)
     query = read_expression(adata, source, device)
-    batches = read_groups(adata, batch_key, "batch_key")[0][query.kept]
+    batches = read_groups(adata, batch_key, "batch_key", query.kept)
     if batch_key is not None and flavor == "paper":
         raise ValueError("flavor='paper' has no use for batch_key. Leave it out, or use the default flavor.")
     evidence = read_evidence(
@@ -160,19 +161,19 @@ def annotate_anmf(
     scores = query.by_obs(fit.result.scores) * ~empty[:, None]
     labels = None if labels_key is None else query.by_obs(evidence.labels, -1)
     params = {"flavor": flavor, **settings, **source.params, "labels_key": labels_key, "batch_key": batch_key}
-    model = {"genes": query.genes[fit.columns].to_numpy(), **fit.model}
     adata = destination(adata, copy)
-    write_fit(
+    store(
         adata,
         key_added,
         "anmf",
+        query,
+        fit.columns,
         factors=evidence.types,
         scores=scores[:, :n_types],
-        loadings=query.by_var(fit.columns, fit.result.loadings[:, :n_types]),
-        used=query.by_var(fit.columns, np.ones(len(fit.columns), bool)),
+        model=fit.model,
         empty=empty,
         markers=evidence.markers_by_var(query, n_types),
         obs=calls(scores, evidence.types, labels, keep_labels=flavor == "default"),
-        record={**history(fit.result), "params": params, "model": model, **evidence.record},
+        record={**history(fit.result), "params": params, **evidence.record},
     )
     return adata if copy else None

@@ -1,20 +1,25 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any, Literal
+from dataclasses import replace
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from cellfactor._docs import shared_arguments
 from cellfactor._messages import progress_bar
-from cellfactor._results import check_key, destination, history, write_fit
-from cellfactor.input._columns import read_groups
+from cellfactor._results import check_key, destination, history, numbered_factors
+from cellfactor.input._columns import read_groups, renumbered
 from cellfactor.input._expression import Source, check_symbols, read_expression
-from cellfactor.input._graphs import gaussian_graph, neighbor_distances, stored_graph
-from cellfactor.input._selection import top_genes, variability
+from cellfactor.input._graphs import stored_graph
+from cellfactor.input._selection import excess_variation, top_genes, variability
+from cellfactor.input._sketch import draw_sketch
 from cellfactor.kernels import single_threaded_blas
-from cellfactor.solvers import Graph, LeastSquares, Stop, check_rank, make_start
+from cellfactor.solvers import Stop, check_rank
+from cellfactor.tl._embed.default import fit_gamma_poisson, place_cells
+from cellfactor.tl._embed.family import fit_family
 from cellfactor.tl._presets import settings_for
+from cellfactor.tl._store import store
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -22,13 +27,8 @@ if TYPE_CHECKING:
 
     from cellfactor.input._expression import Values
 
-_LOSSES: dict[str, dict[str, Any]] = {
-    "default": {"reweight": "gamma_poisson"},
-    "paper": {"reweight": "gamma_poisson"},
-    "masked": {"masked": True},
-    "rnmf": {"reweight": "plain"},
-    "rgnmf": {"reweight": "plain"},
-}
+_USUAL_RANK = 30
+_SKETCHES = 4  # fine structure takes more cells to learn than types do
 
 
 @shared_arguments
@@ -55,22 +55,25 @@ def gpnmf(
     max_iter: int | None = None,
     tol: float | None = None,
 ) -> AnnData | None:
-    """Embed cells by a factorization with a cell graph.
+    """Embed cells by a Gamma-Poisson factorization of their counts, with a prior that pulls neighbours together.
 
     Parameters
     ----------
     adata
         Cells by genes: counts.
     n_components
-        The number of factors. By default the square root of the number of genes in the fit.
+        The number of factors. By default 30, or the root of the number of cells or genes if that is less. In the other
+        flavors, the root of the number of genes.
     batch_key
-        The column of `obs` that names each cell's batch.
+        The column of `obs` that names each cell's batch, to keep batch out of the embedding. Default flavor only.
     flavor
-        `"paper"` is GPNMF as published. Settings left at `None` come from the flavor.
+        `"paper"` is GPNMF as published. `"nmf"`, `"masked"` (zeros left out), `"gnmf"` (with a graph), `"rnmf"`
+        (robust) and `"rgnmf"` (both) are the least-squares methods that its paper compares it with. Settings left at
+        `None` come from the flavor.
     n_neighbors
         The neighbours of each cell in the graph.
     graph_weight
-        The pull between neighbours (the paper's λ).
+        The pull between neighbours, as a share of what a typical cell's own counts tell. Otherwise the paper's λ.
     {shared}
 
     Returns
@@ -78,13 +81,15 @@ def gpnmf(
     A copy if `copy` is set, else `None`. It writes:
 
     `obsm["X_gpnmf"]`
-        The embedding.
+        The embedding, for Euclidean distances.
+    `obsm["gpnmf_usages"]`
+        The raw scores. In the default flavor they are counts, with `counts ≈ usages @ loadings.T`.
     `varm["gpnmf_loadings"]`, `var["gpnmf_used"]`
         The loadings, and the genes of the fit.
     `obs["gpnmf_empty"]`
         Whether the cell has no counts in those genes.
     `uns["gpnmf"]`
-        `params`, `loss_history`, `n_iter` and `converged`.
+        `params`, `loss_history`, `n_iter`, `converged`, and in `model` each gene's `dispersion`.
 
     Examples
     --------
@@ -104,36 +109,49 @@ def gpnmf(
     )
     source = Source(layer, use_raw, values, gene_symbols)
     cells = read_expression(adata, source, device, needs_counts=True)
-    read_groups(adata, batch_key, "batch_key")
-    links = None if neighbors_key is None else stored_graph(adata, neighbors_key, cells.kept)
-    scores = variability([cells], [np.arange(len(cells.genes))])
-    columns = top_genes(scores, cells.genes, settings["n_top_genes"], cells.masked_genes(adata, mask_var))
-    matrix = cells.unit_logged(columns).persist()
-    rank = min(math.isqrt(len(columns)), matrix.shape[0]) if n_components is None else n_components
-    check_rank(rank, matrix.shape, ("cells", "genes"))
-    if links is None and settings["graph_weight"] > 0:
-        links = gaussian_graph(neighbor_distances(matrix.device, matrix, settings["n_neighbors"]), mutual=False)
-    graph = None if links is None else Graph(links, matrix.device)
-    solver = LeastSquares(matrix, True, graph=graph, graph_weight=settings["graph_weight"], **_LOSSES.get(flavor, {}))
-    with progress_bar("Embedding") as progress:
-        start = make_start(matrix, rank, "nndsvda", np.random.default_rng(rng))
-        result = solver.run(start).advance(Stop(settings["max_iter"], settings["tol"], progress)).result()
+    if batch_key is not None and flavor != "default":
+        raise ValueError(f"flavor={flavor!r} has no use for batch_key. Leave it out, or use the default flavor.")
+    generator, mask = np.random.default_rng(rng), cells.masked_genes(adata, mask_var)
+    sketched = flavor == "default" and neighbors_key is None
+    sample = cells.take_own_rows(draw_sketch(cells, generator, scale=_SKETCHES)).persisted() if sketched else cells
+    scores = (
+        excess_variation(sample.counts) if flavor == "default" else variability([cells], [np.arange(len(cells.genes))])
+    )
+    columns = top_genes(scores, cells.genes, settings["n_top_genes"], mask)
+    full = ~cells.empty_in(columns)
+    cells, sample = cells.take_rows(full), sample.take_rows(full)
 
-    empty = cells.empty_in(columns)
+    shape = (sample.counts.shape[0], len(columns))
+    usual = min(_USUAL_RANK, math.isqrt(min(shape))) if flavor == "default" else min(math.isqrt(shape[1]), shape[0])
+    rank = usual if n_components is None else n_components
+    check_rank(rank, shape, ("cells", "genes"))
+    batches = read_groups(adata, batch_key, "batch_key", cells.kept)
+    links = None if neighbors_key is None else stored_graph(adata, neighbors_key, cells.kept)
+    params = {"flavor": flavor, "n_components": rank, "batch_key": batch_key, **settings, **source.params}
+    with progress_bar("Embedding") as progress:
+        stop = Stop(settings["max_iter"], settings["tol"], progress)
+        if flavor != "default":
+            fit = fit_family(cells.unit_logged(columns).persist(), rank, links, params, generator, stop)
+        else:
+            own_batches = renumbered(batches[sample.kept[cells.kept]])
+            fit = fit_gamma_poisson(sample, columns, rank, own_batches, links, settings, generator, stop)
+            if shape[0] < len(batches):
+                placed = place_cells(
+                    cells, columns, fit.model, batches if batches.any() else None, settings["n_neighbors"], stop
+                )
+                fit = replace(placed, result=replace(fit.result, scores=placed.result.scores))
+
     adata = destination(adata, copy)
-    write_fit(
+    store(
         adata,
         key_added,
         "gpnmf",
-        factors=[f"factor_{number + 1}" for number in range(rank)],
-        scores=cells.by_obs(result.scores) * ~empty[:, None],
-        loadings=cells.by_var(columns, result.loadings),
-        used=cells.by_var(columns, np.ones(len(columns), bool)),
-        empty=empty,
-        record={
-            **history(result),
-            "params": {"flavor": flavor, "n_components": rank, **settings, **source.params},
-            "model": {"genes": cells.genes[columns].to_numpy(), "loadings": result.loadings},
-        },
+        cells,
+        columns,
+        factors=numbered_factors(rank),
+        scores=cells.by_obs(fit.coordinates),
+        model=fit.model,
+        usages=cells.by_obs(fit.result.scores),
+        record={**history(fit.result), "params": params},
     )
     return adata if copy else None

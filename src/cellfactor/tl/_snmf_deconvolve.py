@@ -6,7 +6,7 @@ import numpy as np
 
 from cellfactor._docs import shared_arguments
 from cellfactor._messages import progress_bar
-from cellfactor._results import check_key, destination, history, numbered_factors, write_fit
+from cellfactor._results import check_key, destination, history, numbered_factors
 from cellfactor.input._evidence import read_evidence
 from cellfactor.input._expression import Source, check_symbols, read_expression
 from cellfactor.input._space import check_tau, read_geometry
@@ -16,6 +16,7 @@ from cellfactor.tl._presets import settings_for
 from cellfactor.tl._snmf.default import choose_genes, fit_count_model
 from cellfactor.tl._snmf.model import proportions_and_columns
 from cellfactor.tl._snmf.paper import counted_genes, fit_published
+from cellfactor.tl._store import store
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -151,20 +152,19 @@ def snmf_deconvolve(
     proportions, obs = proportions_and_columns(spots.by_obs(fit.result.scores), factors)
     keys = {"spatial_key": spatial_key, "library_key": library_key, "mixing_key": mixing_key}
     params = {"flavor": flavor, "n_components": len(factors), **settings, **source.params, **keys}
-    model = {"genes": spots.genes[columns].to_numpy(), **fit.model}
     adata = destination(adata, copy)
-    write_fit(
+    store(
         adata,
         key_added,
         "snmf",
+        spots,
+        columns,
         factors=factors,
         scores=proportions,
-        loadings=spots.by_var(columns, fit.model["loadings"]),
-        used=spots.by_var(columns, np.ones(len(columns), bool)),
-        empty=~spots.kept,
+        model=fit.model,
         markers=evidence.markers_by_var(spots, len(factors)),
         obs=obs,
-        record={**history(fit.result), "params": params, "model": model, **evidence.record},
+        record={**history(fit.result), "params": params, **evidence.record},
     )
     return adata if copy else None
 

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cellfactor.input._landscape import draw_sketch, survey
+from cellfactor.input._landscape import survey
 from cellfactor.input._selection import top_genes, variability
+from cellfactor.input._sketch import draw_sketch
 from cellfactor.tl._anmf.anchors import class_moments, pool, present_types, settle
 from cellfactor.tl._anmf.model import Annotation, score_cells
 from cellfactor.tl._anmf.reference import profile_reference
@@ -36,8 +37,8 @@ def fit_anchored(
     stop: Stop,
 ) -> Annotation:
     """Learn the loadings on a sketch of the cells, which is all of them unless they are very many, and score all."""
-    chosen = draw_sketch(len(batches), rng, evidence.labels >= 0)
-    sketch, labels, n_types = query.take_own_rows(chosen), evidence.labels[chosen], len(evidence.types)
+    chosen = draw_sketch(query, rng, evidence.labels) if links is None else np.ones(len(batches), bool)
+    sketch, labels, n_types = query.take_own_rows(chosen).persisted(), evidence.labels[chosen], len(evidence.types)
     scores = variability([sketch], [np.arange(len(query.genes))])
     wanted = np.zeros(len(scores), bool) if evidence.markers is None else (evidence.markers != 0).sum(axis=1) > 0
     profiles = None
@@ -45,7 +46,6 @@ def fit_anchored(
         profiles = profile_reference(evidence.reference, (scores > -np.inf) & (True if mask is None else mask), rng)
         wanted |= profiles.informative
     columns = top_genes(scores, query.genes, settings["n_top_genes"], mask, wanted)
-    links = None if links is None else links[chosen][:, chosen]
     cells = survey(sketch.logged(columns), batches[chosen], links, settings["n_neighbors"], rng)
 
     opinions, observed = [], np.isin(np.arange(n_types), labels)
@@ -75,7 +75,7 @@ def fit_anchored(
         shares[np.ix_(named, alive)] = own * np.isin(np.arange(len(alive)), own.argmax(axis=1))
     model = _model(cells, np.hstack([shares, unknown]))
     result = score_cells(query.logged(columns), model, stop)
-    return Annotation(columns, replace(result, loadings=model["loadings"], n_iter=result.n_iter + n_iter), model)
+    return Annotation(columns, replace(result, n_iter=result.n_iter + n_iter), model)
 
 
 def _model(cells: Landscape, shares: Floats) -> dict[str, Floats]:

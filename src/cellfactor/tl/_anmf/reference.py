@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cellfactor.input._landscape import VARIANCE_FLOOR, draw_sketch
+from cellfactor.input._landscape import VARIANCE_FLOOR
+from cellfactor.input._sketch import fair_rows
 from cellfactor.solvers import truncated_svd
 
 if TYPE_CHECKING:
@@ -45,9 +46,7 @@ class Profiles:
 def profile_reference(reference: Reference, usable: NDArray[np.bool_], rng: np.random.Generator) -> Profiles:
     """Profile the reference on the query's genes, of which only the usable ones can be informative."""
     types, labels = np.unique(reference.labels, return_inverse=True)
-    keep = np.zeros(len(labels), bool)
-    for kind in range(len(types)):
-        keep[labels == kind] = draw_sketch(int((labels == kind).sum()), rng, size=_CELLS_A_TYPE)
+    keep = fair_rows(labels, _CELLS_A_TYPE, rng)
     cells, labels = reference.expression.take_own_rows(keep), labels[keep]
     device = cells.counts.device
     logged = cells.logged(reference.columns).persist()

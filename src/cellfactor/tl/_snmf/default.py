@@ -9,13 +9,15 @@ import numpy as np
 
 from cellfactor.input._selection import excess_variation, top_genes
 from cellfactor.kernels import TINY
-from cellfactor.solvers import Stop, settle_dispersion
+from cellfactor.solvers import Graph, Stop, settle_dispersion
 from cellfactor.tl._snmf.free import find_types
-from cellfactor.tl._snmf.model import Deconvolution, Slide, choose_tau, gene_weights, neighbour_graph
+from cellfactor.tl._snmf.model import Deconvolution, Slide, choose_tau, gene_weights
 from cellfactor.tl._snmf.named import match_signatures
 from cellfactor.tl._snmf.signatures import marker_shares, reference_signatures, regressed_signatures, specificity
 
 if TYPE_CHECKING:
+    from collections.abc import Mapping
+
     from numpy.typing import NDArray
 
     from cellfactor.input._evidence import Evidence
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     from cellfactor.input._landscape import Floats
     from cellfactor.input._space import Geometry
     from cellfactor.kernels import Matrix
+    from cellfactor.solvers import Factorization
 
 _MARKER_WEIGHT = 3.0
 
@@ -52,17 +55,13 @@ def fit_count_model(
 ) -> Deconvolution:
     """Fit the chosen genes' counts. `tau="auto"` in `settings` is replaced by the number that was chosen."""
     device, n_named = counts.device, len(evidence.types)
-    sections, links = geometry.sections, geometry.neighbours()
-    graph = None if links is None else neighbour_graph(links, counts)
-    if settings["tau"] == "auto":
-        settings["tau"] = choose_tau(counts, graph, rank, rng)
     markers = None if evidence.markers is None else evidence.markers[columns]
     weights = np.ones(len(columns), np.float32)
     if settings["loss"] == "poisson":
         weights = gene_weights(device.to_host(counts.column_sums()))
         if markers is not None and evidence.reference is None:
             weights[(markers > 0).any(axis=1)] *= _MARKER_WEIGHT
-    slide = Slide(counts.scale_columns(weights).persist(), weights, sections, graph, settings["tau"])
+    slide = _slide(counts, weights, geometry, rank, settings, rng)
 
     if n_named:
         signatures = _signatures(counts, columns, evidence, markers)
@@ -83,13 +82,43 @@ def fit_count_model(
             np.float32
         )
     if solver.batches is not None:
-        loadings *= (
-            device.to_host(solver.batches.effects(run.state)[0]).T @ (np.bincount(sections) / len(sections))[:, None]
-        )
+        loadings *= device.to_host(solver.batches.mean_effects(run.state))[:, None]
     model = {"loadings": loadings / (units + TINY), "weights": weights}
+    if solver.score_penalty is not None:
+        model["prices"] = device.to_host(solver.score_penalty)
     if solver.dispersion is not None:
         model["dispersion"] = device.to_host(solver.dispersion)
     return Deconvolution(replace(result, scores=result.scores * units, n_iter=result.n_iter + n_iter), model)
+
+
+def place_spots(
+    counts: Matrix,
+    model: Mapping[str, Any],
+    geometry: Geometry,
+    settings: dict[str, Any],
+    rng: np.random.Generator,
+    stop: Stop,
+) -> Factorization:
+    """Fit new spots to a stored model, learning only their platform effects."""
+    loadings, weights, device = model["loadings"], model["weights"], counts.device
+    if settings.get("tau_chosen") or settings["flavor"] == "paper":
+        settings["tau"] = "auto"
+    solver, start, _ = match_signatures(
+        _slide(counts, weights, geometry, loadings.shape[1], settings, rng), loadings, 0, stop
+    )
+    dispersion, prices = (device.floats(model[name]) if name in model else None for name in ("dispersion", "prices"))
+    result = replace(solver, dispersion=dispersion, score_penalty=prices).run(start).advance(stop).result()
+    return replace(result, scores=result.scores / (weights @ loadings + TINY))
+
+
+def _slide(
+    counts: Matrix, weights: Floats, geometry: Geometry, rank: int, settings: dict[str, Any], rng: np.random.Generator
+) -> Slide:
+    links = geometry.neighbours()
+    graph = None if links is None else Graph.between_rows(links, counts.device)
+    if settings["tau"] == "auto":
+        settings |= {"tau": choose_tau(counts, graph, rank, rng), "tau_chosen": True}
+    return Slide(counts.scale_columns(weights).persist(), weights, geometry.sections, graph, float(settings["tau"]))
 
 
 def _signatures(counts: Matrix, columns: NDArray[np.intp], evidence: Evidence, markers: Floats | None) -> Floats:

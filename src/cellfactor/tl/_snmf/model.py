@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from numpy.typing import NDArray
-    from scipy import sparse
 
     from cellfactor.input._landscape import Floats
     from cellfactor.kernels import Array, Matrix
@@ -79,13 +78,6 @@ def evened(matrix: Matrix) -> tuple[Matrix, Array, Array]:
     """Divide rows and columns by the roots of their sums, which evens out Poisson noise, and return those roots."""
     by_row, by_column = (matrix.xp.sqrt(sums + TINY) for sums in (matrix.row_sums(), matrix.column_sums()))
     return matrix.scale_rows(1 / by_row).scale_columns(1 / by_column).persist(), by_row[:, None], by_column[:, None]
-
-
-def neighbour_graph(links: sparse.csr_matrix, matrix: Matrix) -> Graph | None:
-    """Make a graph with a mean degree of one from the links between different spots, if there are any."""
-    links = (links + links.T).tocoo()
-    links.data[links.row == links.col] = 0
-    return Graph((links * (links.shape[0] / links.sum())).tocsr(), matrix.device) if links.data.any() else None
 
 
 def choose_tau(matrix: Matrix, graph: Graph | None, rank: int, rng: np.random.Generator) -> float:

@@ -1,0 +1,1 @@
+"""The flavors of `gpnmf`."""
