@@ -114,6 +114,15 @@ class Canvas:
         return None
 
 
-def set_title(panel: Axes, text: str) -> None:
+def set_title(panel: Axes, text: str, width: int = 28) -> None:
     """Title a panel with a user's text, which may be long or hold dollar signs."""
-    panel.set_title(fill(text, 28), fontsize=10, parse_math=False)
+    panel.set_title(fill(text, width), fontsize=10, parse_math=False)
+
+
+def label_axes(panel: Axes, x: str, y: str) -> None:
+    """Name the axes of a chart, and leave it open at the top and right."""
+    panel.set_xlabel(x, fontsize=9)
+    panel.set_ylabel(y, fontsize=9)
+    panel.tick_params(which="both", labelsize=8)
+    panel.yaxis.get_offset_text().set_fontsize(8)
+    panel.spines[["top", "right"]].set_visible(False)

@@ -1,13 +1,18 @@
-"""Columns of ``obs`` that plots group by."""
+"""The columns that a plot draws: of ``obs``, and of a fit."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from anndata import AnnData
+
+    from cellfactor._results import Fit
 
 
 def obs_column(adata: AnnData, column: str, cure: str) -> pd.Series:
@@ -20,3 +25,15 @@ def obs_column(adata: AnnData, column: str, cure: str) -> pd.Series:
 def obs_groups(adata: AnnData, column: str, cure: str) -> pd.Categorical:
     """Read a column as categories that are text and in use."""
     return pd.Categorical(obs_column(adata, column, cure)).remove_unused_categories().rename_categories(str)
+
+
+def choose_factors(fit: Fit, names: str | Sequence[str] | None, argument: str) -> list[str]:
+    """Check the factors that the user names. By default all, but for types that an annotation found absent."""
+    if names is None:
+        # A whole database names dozens of types that the sample lacks.
+        found = fit.loadings.any(axis=0) if fit.tool == "anmf" else []
+        return [fit.factors[place] for place in np.flatnonzero(found)] or fit.factors
+    chosen = list(dict.fromkeys(map(str, np.atleast_1d(names))))
+    if not chosen or not set(chosen) <= set(fit.factors):
+        raise KeyError(f"`{argument}` is {chosen}, but must name some of the fit's {argument}: {fit.factors}.")
+    return chosen

@@ -9,7 +9,7 @@ from sklearn.cluster import KMeans
 from cellfactor._results import UNKNOWN, read_fit
 from cellfactor.metrics._clustering import match_clusters
 from cellfactor.metrics._reconstruction import rs_scores
-from cellfactor.pl._canvas import Canvas, set_title
+from cellfactor.pl._canvas import Canvas, label_axes, set_title
 from cellfactor.pl._colors import type_colors
 from cellfactor.pl._columns import obs_groups
 
@@ -111,8 +111,6 @@ def rs_plot(
         panel.scatter(r, s, c=list(cell_colors[cells]), s=size, linewidths=0, rasterized=n_cells > 5000)
         panel.update_datalim([points.min(axis=0), points.max(axis=0)])  # the same scale in every panel
         set_title(panel, title)
-        panel.set_xlabel("R score", fontsize=9)
-        panel.set_ylabel("S score", fontsize=9)
-        panel.tick_params(labelsize=8)
+        label_axes(panel, "R score", "S score")
     canvas.legend({name: colors[name] for name in order if name in names}, "Matched cluster" if types else "Cluster")
     return canvas.finish(show, return_fig)

@@ -11,7 +11,7 @@ from matplotlib.colors import Normalize, to_rgba, to_rgba_array
 from cellfactor._results import UNKNOWN, read_fit
 from cellfactor.pl._canvas import Canvas, set_title
 from cellfactor.pl._colors import GREY, type_colors
-from cellfactor.pl._columns import obs_column, obs_groups
+from cellfactor.pl._columns import choose_factors, obs_column, obs_groups
 from cellfactor.pl._sections import read_sections
 
 if TYPE_CHECKING:
@@ -100,9 +100,7 @@ def spatial_proportions(
     fit = read_fit(adata, key, "snmf")
     if kind not in _KINDS:
         raise ValueError(f"There is no kind {kind!r}. Pass one of {_KINDS} as `kind`.")
-    chosen = fit.factors if types is None else list(dict.fromkeys(map(str, np.atleast_1d(types))))
-    if not chosen or not set(chosen) <= set(fit.factors):
-        raise KeyError(f"`types` is {chosen}, but must name some of the fit's types: {fit.factors}.")
+    chosen = choose_factors(fit, types, "types")
     if size <= 0 or (vmax is not None and vmax <= 0):
         raise ValueError(f"`size` is {size} and `vmax` is {vmax}. Pass positive numbers.")
     cmap = plt.get_cmap(cmap)

@@ -1,0 +1,89 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import matplotlib.pyplot as plt
+import pandas as pd
+
+from cellfactor._results import UNKNOWN, read_fit
+from cellfactor.input._labels import TypeNames
+from cellfactor.input._marker_text import type_key
+from cellfactor.pl._colors import type_colors
+from cellfactor.pl._columns import obs_column
+from cellfactor.pl._heatmap import draw_heatmap, mark_types
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+    from matplotlib.axes import Axes
+    from matplotlib.colors import Colormap
+    from matplotlib.figure import Figure
+
+
+def confusion(
+    adata: AnnData,
+    labels_key: str,
+    *,
+    key: str = "anmf",
+    cmap: str | Colormap = "Blues",
+    ax: Axes | None = None,
+    show: bool | None = None,
+    return_fig: bool = False,
+) -> Figure | Axes | list[Axes] | None:
+    """Show how the cells of each known type were called.
+
+    Each row is a known type, with its number of cells, and sums to one. Unlabelled cells are left out. The two sets of
+    names need not agree: a called type stands under the known type of its name, or else the one that gave it most
+    cells. Cells whose labels were given to the fit keep them, so they show as right.
+
+    Parameters
+    ----------
+    adata
+        An object fitted by :func:`~cellfactor.tl.annotate_anmf`, or by :func:`~cellfactor.tl.snmf_deconvolve`, whose
+        call is each spot's dominant type.
+    labels_key
+        The column of ``obs`` with the known types or regions.
+    key
+        The stem under which the fit is stored.
+    cmap
+        The colour map.
+    ax
+        Axes to draw on.
+    show
+        Whether to show the figure. By default scanpy's ``autoshow``, unless `ax` or `return_fig` is given.
+    return_fig
+        Whether to return the figure.
+
+    Returns
+    -------
+    The figure if `return_fig`, otherwise the axes unless they were shown. Sets ``uns[f"{key}_colors"]``.
+
+    Examples
+    --------
+    >>> cf.tl.annotate_anmf(cells, markers)
+    >>> cf.pl.confusion(cells, "cell_type")
+    """
+    fit = read_fit(adata, key)
+    if fit.tool == "gpnmf":
+        raise ValueError(f"The fit {key!r} is an embedding, which calls no types. Use `cf.pl.rs_plot` for it.")
+    calls = obs_column(adata, key, "Run the tool again to restore it.").astype(object).fillna(UNKNOWN).map(str)
+    types = TypeNames()
+    truth = types.add_labels(obs_column(adata, labels_key, "Pass one of them as `labels_key`."), "labels_key")
+    known = truth >= 0
+    if not known.any():
+        raise ValueError(f"`obs[{labels_key!r}]` labels no cell. Pass another `labels_key`.")
+    cmap = plt.get_cmap(cmap)
+
+    counts = pd.crosstab(truth[known], calls.to_numpy()[known])
+    namesakes = {type_key(name): row for row, name in enumerate(types.names)}
+
+    def place(call: str) -> tuple[bool, int, bool, int]:
+        row = namesakes.get(type_key(call))
+        return call == UNKNOWN, counts[call].idxmax() if row is None else row, row is None, -counts[call].max()
+
+    counts = counts[sorted(counts.columns, key=place)]
+    sizes = counts.sum(axis=1)
+    table = counts.div(sizes, axis=0).rename(index=lambda row: f"{types.names[row]} ({sizes[row]:,})")
+    canvas = draw_heatmap(ax, table, cmap, xlabel="Called", ylabel="Known (cells)", meaning="Share of the known type")
+    colors = type_colors(adata, key, fit.factors)
+    mark_types(canvas, "x", [colors[name] for name in table.columns])
+    return canvas.finish(show, return_fig)

@@ -1,0 +1,85 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from cellfactor._results import read_fit
+from cellfactor.get._top_genes import top_genes as list_top_genes
+from cellfactor.pl._canvas import Canvas, label_axes, set_title
+from cellfactor.pl._colors import type_colors
+from cellfactor.pl._columns import choose_factors
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from anndata import AnnData
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+def top_genes(
+    adata: AnnData,
+    *,
+    key: str | None = None,
+    n_genes: int = 8,
+    factors: str | Sequence[str] | None = None,
+    ncols: int | None = None,
+    ax: Axes | Sequence[Axes] | None = None,
+    show: bool | None = None,
+    return_fig: bool = False,
+) -> Figure | Axes | list[Axes] | None:
+    """Show each factor's most specific genes, in a panel of its own.
+
+    Genes run from the top in the order of :func:`cellfactor.get.top_genes`. A bar is the gene's specificity: the
+    factor's share of it, from 0 to 1.
+
+    Parameters
+    ----------
+    adata
+        An object fitted by any tool.
+    key
+        The stem under which the fit is stored. It can be left out where there is only one.
+    n_genes
+        Genes for each factor.
+    factors
+        The factors or types to draw. By default all, but for the types that an annotation found absent.
+    ncols
+        Panels in a row.
+    ax
+        Axes to draw on, one for each panel.
+    show
+        Whether to show the figure. By default scanpy's ``autoshow``, unless `ax` or `return_fig` is given.
+    return_fig
+        Whether to return the figure.
+
+    Returns
+    -------
+    The figure if `return_fig`, otherwise the axes (a list if there are several) unless they were shown. Sets
+    ``uns[f"{key}_colors"]`` if the fit labels cells or spots.
+
+    Examples
+    --------
+    >>> cf.tl.gpnmf(cells)
+    >>> cf.pl.top_genes(cells, key="gpnmf", n_genes=5)
+    >>> cf.pl.top_genes(cells, key="gpnmf", factors=["factor_1", "factor_4"])
+    """
+    fit = read_fit(adata, key)
+    chosen = choose_factors(fit, factors, "factors")
+    table = list_top_genes(adata, fit.key, n_genes=n_genes)
+    tables = {name: table[table["factor"] == name] for name in chosen}
+    n_rows = max(1, *map(len, tables.values()))
+    longest = max((len(gene) for rows in tables.values() for gene in rows["gene"]), default=0)
+
+    canvas = Canvas(ax, len(chosen), ncols=ncols, panel_size=(1.8 + 0.065 * longest, 0.9 + 0.16 * n_rows))
+    # An embedding's factors are no types, so colours would mean nothing.
+    colors = {} if fit.tool == "gpnmf" else type_colors(adata, fit.key, fit.factors)
+    for panel, (name, rows) in zip(canvas.axes, tables.items(), strict=True):
+        places = np.arange(len(rows))
+        panel.barh(places, rows["specificity"], color=colors.get(name, "C0"), height=0.75)
+        panel.set_yticks(places, rows["gene"], style="italic", parse_math=False)
+        panel.set(xlim=(0, 1), xticks=[0, 0.5, 1], ylim=(n_rows - 0.4, -0.6))
+        panel.tick_params(axis="y", length=0)
+        label_axes(panel, "Specificity", "")
+        set_title(panel, name, width=22)
+    return canvas.finish(show, return_fig)
