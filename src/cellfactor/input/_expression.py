@@ -86,7 +86,7 @@ class Expression:
 
     def persisted(self) -> Expression:
         """Carry out the lazy steps, for a sample of the rows that several passes will read."""
-        return self if self.kept.mean() > 0.5 else replace(self, counts=self.counts.persist())
+        return self if self.kept.mean() > 0.5 else replace(self, counts=self.counts.rejoined())
 
     def empty_in(self, columns: NDArray[np.integer]) -> NDArray[np.bool_]:
         """Flag each row of the object that has no counts in these genes."""
@@ -126,6 +126,9 @@ class Expression:
 
 def read_expression(adata: AnnData, source: Source, device: str | None, *, needs_counts: bool = False) -> Expression:
     """Read the matrix that `source` names. Logged values are refused for a count model, and otherwise undone."""
+    for name in ("obs", "var"):
+        if hasattr(table := getattr(adata, name), "to_memory"):  # as `anndata.experimental.read_lazy` leaves them
+            setattr(adata, name, table.to_memory())
     if source.values not in {"auto", "counts", "log"}:
         raise ValueError(f"values={source.values!r} is not known. Use 'auto', 'counts' or 'log'.")
     array, var = _pick(adata, source)

@@ -8,13 +8,16 @@ import numpy as np
 from scipy import sparse
 
 from cellfactor.input._columns import lookup
-from cellfactor.kernels import CPU, as_matrix, neighbors, summarize
+from cellfactor.kernels import CPU, EXACT_UP_TO, Matrix, as_matrix, neighbors, summarize
+from cellfactor.solvers import truncated_svd
 
 if TYPE_CHECKING:
     from anndata import AnnData
     from numpy.typing import NDArray
 
-    from cellfactor.kernels import Array, Device, Matrix
+    from cellfactor.kernels import Array, Device
+
+_AXES = 58
 
 MAX_EDGES = 200_000_000
 """The most links in a graph or mixing matrix. Building one takes about 50 bytes a link."""
@@ -31,6 +34,9 @@ def neighbor_distances(device: Device, points: Array | Matrix, n_neighbors: int)
             f"A graph of {count:,} neighbours on {n_rows:,} cells has {n_rows * count:,} links and needs about "
             f"{n_rows * count * 50 / 2**30:.0f} GiB. Pass n_neighbors={MAX_EDGES // n_rows} or fewer; 15 is usual."
         )
+    if isinstance(points, Matrix) and n_rows > EXACT_UP_TO:
+        # Comparing every pair of sparse rows would take hours; their main axes keep most of each distance.
+        points = truncated_svd(points, min(_AXES, points.n_columns), np.random.default_rng(0)).scores
     places, distances = neighbors(device, points, count)
     return sparse.csr_matrix((distances.ravel(), places.ravel(), np.arange(n_rows + 1) * count), (n_rows, n_rows))
 

@@ -39,6 +39,9 @@ class Cpu(Device):
     sync_every = 1
     short_list = 64
 
+    def __reduce__(self) -> str:
+        return "CPU"
+
     @property
     def xp(self) -> Any:
         return np

@@ -12,6 +12,8 @@ from cellfactor.kernels._cpu import CPU
 from cellfactor.kernels._matrix import Matrix, Part
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
     from cellfactor.kernels._device import Block, Device
     from cellfactor.kernels._matrix import Parts
 
@@ -48,7 +50,7 @@ def _gpu() -> Device:
 
 
 def _on_gpu(array: Any) -> bool:
-    return type(array).__module__.startswith("cupy")
+    return type(getattr(array, "_meta", array)).__module__.startswith("cupy")  # `_meta` is a Dask array's kind of chunk
 
 
 def on_device(array: Any, device: Device) -> Any:
@@ -59,21 +61,53 @@ def on_device(array: Any, device: Device) -> Any:
 
 
 def as_matrix(array: Any, device: Device) -> Matrix:
-    """Split a dense or sparse array into row blocks. A float32 CSR matrix is not copied, and none is changed."""
-    array = on_device(array, device)
-    if array.ndim != 2 or 0 in array.shape:
+    """Split an array into row blocks. None is changed, and float32 CSR, a backed file or a Dask array is not copied."""
+    in_file = type(array).__module__.partition(".")[0] in {"anndata", "h5py", "zarr"} and not hasattr(array, "T")
+    if in_file and getattr(array, "format", None) == "csc":
+        array, in_file = array.to_memory(), False  # its rows are spread over the whole file
+    if not (in_file or hasattr(array, "__dask_graph__")):
+        array = on_device(array, device)
+    if len(array.shape) != 2 or 0 in array.shape:
         raise ValueError(f"The matrix must have rows and columns, but its shape is {array.shape}.")
     if array.dtype.kind not in "biuf":
         raise TypeError(f"The matrix must hold real numbers, not {array.dtype}. Convert it with .astype('float32').")
+    if not (in_file or hasattr(array, "__dask_graph__")):
+        return _from_memory(array, device)
+
+    load = partial(_checked_block, device)
+    if in_file:
+        head = array[:100]
+        n_stored = getattr(head, "nnz", head.size) * array.shape[0] // head.shape[0]
+        parts = [
+            Part(b - a, slice(a, b), (array.__getitem__, load), True) for a, b in _even_bounds(array, n_stored, device)
+        ]
+    else:
+        from cellfactor.kernels._dask import row_chunks
+
+        parts = [Part(n_rows, task, (load,), True) for n_rows, task in row_chunks(array)]
+    return Matrix(device, tuple(parts), int(array.shape[1]))
+
+
+def _even_bounds(array: Any, n_stored: int, device: Device) -> Iterator[tuple[int, int]]:
+    return pairwise(np.unique(np.linspace(0, array.shape[0], device.count_blocks(n_stored) + 1).astype(int)).tolist())
+
+
+def _checked_block(device: Device, piece: Any) -> Block:
+    piece = on_device(piece, device)
+    if not hasattr(piece, "tocsr"):
+        return _dense_block(device, piece)
+    piece = _checked_csr(piece)
+    stored = slice(0, int(piece.indptr[-1]))
+    return device.merge_repeats(device.block(piece.data[stored], piece.indices[stored], piece.indptr, piece.shape[1]))
+
+
+def _from_memory(array: Any, device: Device) -> Matrix:
     if not hasattr(array, "tocsr"):
-        bounds = np.linspace(0, len(array), device.count_blocks(array.size) + 1).astype(int)
         load = partial(_dense_block, device)
-        parts = [Part(b - a, array[a:b], (load,)) for a, b in pairwise(np.unique(bounds).tolist())]
+        parts = [Part(b - a, array[a:b], (load,)) for a, b in _even_bounds(array, array.size, device)]
         return Matrix(device, tuple(parts), array.shape[1]).persist()
 
-    if array.format in {"csr", "csc"}:
-        _check_structure(array)
-    array = array.tocsr()
+    array = _checked_csr(array)
     indptr = on_device(array.indptr, CPU)
     cuts = np.searchsorted(indptr, np.linspace(0, indptr[-1], device.count_blocks(int(indptr[-1])) + 1)[1:-1])
     parts = []
@@ -111,7 +145,9 @@ def _summarize_block(block: Block) -> Parts:
     return [xp.stack([data.min(), data.max(), (data != xp.rint(data)).any().astype(np.float32)])[None]], []
 
 
-def _check_structure(array: Any) -> None:
+def _checked_csr(array: Any) -> Any:
+    if array.format not in {"csr", "csc"}:
+        return array.tocsr()
     n_major, n_minor = array.shape if array.format == "csr" else array.shape[::-1]
     indptr, indices = on_device(array.indptr, CPU), array.indices
     if len(indptr) != n_major + 1 or indptr[0] != 0 or (indptr[1:] < indptr[:-1]).any():
@@ -121,6 +157,7 @@ def _check_structure(array: Any) -> None:
     # Seen as unsigned, a negative index is a huge one, so one pass finds both.
     if indptr[-1] and indices[: int(indptr[-1])].view(f"u{indices.itemsize}").max() >= n_minor:
         raise ValueError(_MALFORMED.format("an index lies outside its shape"))
+    return array.tocsr()
 
 
 def _count_repeats(block: Block) -> Parts:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import logging
 from functools import cache, wraps
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numba import njit, types
+from numba.core import event
 
 from cellfactor.kernels import _simd as simd
 from cellfactor.kernels._device import TINY, Array, Term
@@ -26,13 +28,36 @@ _INTS, _FLOATS, _TABLE = _reads(types.int32), _reads(types.float32), _reads(type
 _INTS_OUT, _FLOATS_OUT, _TABLE_OUT = types.int32[::1], types.float32[::1], types.float32[:, ::1]
 
 
+@cache
+def _say_compiling() -> None:
+    logging.getLogger("cellfactor").warning("cellfactor is compiling its kernels, which are then kept on disk.")
+
+
+class _Notice(event.Listener):
+    """Tells the user why a call is slow. Loading from the cache sets off no event."""
+
+    def on_start(self, _: Any) -> None:
+        _say_compiling()
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
 def _loop(*signature: Any, reorder: bool = False) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     freedoms = {"contract", "reassoc"} if reorder else {"contract"}  # a sum vectorises only if it may be reordered
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         @cache
         def compiled() -> Any:
-            return njit(signature, nogil=True, cache=True, error_model="numpy", fastmath=freedoms)(function)
+            options = {"nogil": True, "error_model": "numpy", "fastmath": freedoms}
+            try:
+                loop = njit(cache=True, **options)(function)
+            except RuntimeError:  # neither the package's folder nor the user's cache can be written
+                loop = njit(**options)(function)
+            with event.install_listener("numba:compile", _Notice()):
+                loop.compile(signature)
+            loop.disable_compile()
+            return loop
 
         return wraps(function)(lambda *args: compiled()(*args))
 

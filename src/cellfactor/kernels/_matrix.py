@@ -14,11 +14,15 @@ from scipy import sparse
 from cellfactor.kernels._device import Array, Block, Device, Sweep, Term
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Callable, Iterator, Sequence
 
     from numpy.typing import NDArray
 
     Parts = tuple[Sequence[Array], Sequence[Array]]
+
+
+KEPT_FROM_OUTSIDE = 2**28
+"""The stored values (2 GiB) that one matrix keeps in memory of a file or a Dask array."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,8 @@ class Part:
     n_rows: int
     source: Any
     steps: tuple[Callable[[Any], Block], ...] = ()
+    outside: bool = False
+    """Whether the source is a file or a Dask task, and so perhaps larger than memory."""
 
     @classmethod
     def of_arrays(cls, device: Device, arrays: tuple[Any, Any, Any, int]) -> Part:
@@ -43,9 +49,14 @@ class Part:
         data, indices, indptr = map(device.to_host, (block.data, block.indices, block.indptr))
         return cls.of_arrays(device, (data, indices, indptr, block.n_columns))
 
-    def load(self) -> Block:
-        """Apply the steps to the source."""
-        return reduce(lambda block, step: step(block), self.steps, self.source)
+    @property
+    def is_task(self) -> bool:
+        """Whether the source is Dask's."""
+        return hasattr(self.source, "__dask_graph__")
+
+
+def _arguments(steps: Sequence[Callable[[Any], Block]], rows: Sequence[Array], source: Any) -> list[Any]:
+    return [reduce(lambda block, step: step(block), steps, source), *rows]
 
 
 @dataclass(frozen=True)
@@ -70,9 +81,20 @@ class Matrix:
         bounds = np.cumsum([0, *(part.n_rows for part in self.parts)]).tolist()
         return [[None if array is None else array[a:b] for array in arrays] for a, b in pairwise(bounds)]
 
+    def _jobs(self, by_row: Sequence[Array]) -> list[tuple[Any, Callable[[Any], list[Any]]]]:
+        pairs = zip(self.parts, self._split(by_row), strict=True)
+        return [(part.source, partial(_arguments, part.steps, rows)) for part, rows in pairs]
+
     def _each(self, function: Callable[..., Any], *by_row: Array) -> list[Any]:
-        jobs = list(zip(self.parts, self._split(by_row), strict=True))
-        return self.device.map(lambda job: function(job[0].load(), *job[1]), jobs)
+        if any(part.is_task for part in self.parts):
+            from cellfactor.kernels import _dask
+
+            return _dask.compute(_dask.tasks(function, self._jobs(by_row)))
+        return self.device.map(lambda job: function(*job[1](job[0])), self._jobs(by_row))
+
+    def blocks(self) -> Iterator[Block]:
+        """Fetch the blocks one at a time."""
+        return (replace(self, parts=(part,))._each(lambda block: block)[0] for part in self.parts)
 
     def reduce(self, function: Callable[..., Parts], *by_row: Array) -> Parts:
         """Call `function(block, *rows)` on each block with its rows of the arrays.
@@ -94,8 +116,46 @@ class Matrix:
         return replace(self, parts=tuple(parts), n_columns=self.n_columns if n_columns is None else n_columns)
 
     def persist(self) -> Matrix:
-        """Carry out the lazy changes and keep the result, for a matrix that many passes will read."""
+        """Carry out the lazy changes and keep the result, for a matrix that many passes will read.
+
+        On a cluster the blocks stay with the workers. Otherwise, what comes from outside is kept up to a fixed size,
+        and the rest is read again for each pass.
+        """
+        if not any(part.outside for part in self.parts):
+            return self.gather()
+        if any(part.is_task for part in self.parts):
+            from cellfactor.kernels import _dask
+
+            if _dask.on_cluster():
+                kept = _dask.keep(_dask.tasks(lambda block: block, self._jobs(())))
+                parts = [Part(part.n_rows, task, outside=True) for part, task in zip(self.parts, kept, strict=True)]
+                return replace(self, parts=tuple(parts))
+        sizes = []
+
+        def keep_if_room(block: Block) -> Part | None:
+            sizes.append(len(block.data))
+            return Part.of_block(block) if sum(sizes) <= KEPT_FROM_OUTSIDE else None
+
+        kept = self._each(keep_if_room)
+        return replace(self, parts=tuple(new or old for new, old in zip(kept, self.parts, strict=True)))
+
+    def gather(self) -> Matrix:
+        """Carry out the lazy changes and keep the result in this process, wherever it came from."""
         return replace(self, parts=tuple(self._each(Part.of_block)))
+
+    def rejoined(self) -> Matrix:
+        """Gather a small matrix that was cut from a large one, and join its many small blocks."""
+        gathered = self.gather()
+        blocks, xp = list(gathered.blocks()), self.xp
+        if len(blocks) <= (count := self.device.count_blocks(sum(len(block.data) for block in blocks))):
+            return gathered
+        parts = []
+        for numbers in np.array_split(np.arange(len(blocks)), count):
+            group = [blocks[number] for number in numbers]
+            data, indices = (xp.concatenate([getattr(block, name) for block in group]) for name in ("data", "indices"))
+            lengths = xp.concatenate([xp.zeros(1, np.int32), *(xp.diff(block.indptr) for block in group)])
+            parts.append(Part.of_block(self.device.block(data, indices, xp.cumsum(lengths), self.n_columns)))
+        return replace(self, parts=tuple(parts))
 
     def stack(self, other: Matrix) -> Matrix:
         """Put the rows of `other` below these."""
@@ -187,7 +247,9 @@ class Matrix:
         if keep.all():
             return self
         parts = [
-            part if mask.all() else Part(int(mask.sum()), part.source, (*part.steps, partial(_take_rows, mask)))
+            part
+            if mask.all()
+            else replace(part, n_rows=int(mask.sum()), steps=(*part.steps, partial(_take_rows, mask)))
             for part, (mask,) in zip(self.parts, self._split([keep]), strict=True)
             if mask.any()
         ]
@@ -222,10 +284,14 @@ def _step(function: Callable[..., Block], rows: Sequence[Array], block: Block) -
 def _take_rows(keep: NDArray[np.bool_], block: Block) -> Block:
     xp = block.device.xp
     rows = xp.asarray(np.flatnonzero(keep))
-    lengths = block.indptr[rows + 1] - block.indptr[rows]
-    stored = block.device.rescale(block.with_values(xp.ones_like(block.data)), block.device.floats(keep)) > 0
-    indptr = xp.concatenate([xp.zeros(1, np.int64), xp.cumsum(lengths)])
-    return block.device.block(block.data[stored], block.indices[stored], indptr, block.n_columns)
+    starts = block.indptr[rows]
+    indptr = xp.concatenate([xp.zeros(1, np.int64), xp.cumsum(block.indptr[rows + 1] - starts)])
+    n_kept = int(indptr[-1])
+    if n_kept == len(block.data):  # only empty rows go
+        return block.device.block(block.data, block.indices, indptr, block.n_columns)
+    places = xp.arange(n_kept)
+    places += (starts - indptr[:-1])[xp.searchsorted(indptr, places, side="right") - 1]
+    return block.device.block(block.data[places], block.indices[places], indptr, block.n_columns)
 
 
 def _sweep(block: Block, scores: Array, *, term: Term, loadings: Array, **wanted: bool) -> Parts:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cellfactor.kernels._cpu import CPU
 from cellfactor.kernels._matrix import Matrix, combine
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from numpy.typing import NDArray
 
     from cellfactor.kernels._device import Array, Device
@@ -17,10 +20,20 @@ if TYPE_CHECKING:
     Found = tuple[NDArray[np.int32], NDArray[np.float32]]
 
 
+EXACT_UP_TO = 25_000
+"""The most points that a CPU searches exactly."""
+
+_LIST_SIZE = 100
+_LISTS_SEARCHED = 32
+_QUERIES_AT_ONCE = 10_000
+
+
 def nearest(device: Device, queries: Array, points: Array, count: int) -> Found:
     """Find each query's `count` nearest points: their rows and distances on the host, nearest first."""
     centre = points.mean(axis=0, dtype=np.float64).astype(np.float32)  # shrinks the squares that must cancel
     queries, points = queries - centre, points - centre
+    if device is CPU and len(points) > EXACT_UP_TO:
+        return _approximate(queries, points, count)
     halves, transposed = (points * points).sum(axis=1) / 2, device.floats(points.T)
     step = device.tile_rows(len(points))
 
@@ -42,13 +55,48 @@ def neighbors(device: Device, points: Array | Matrix, count: int) -> Found:
     return places[others].reshape(len(places), count), distances[others].reshape(len(places), count)
 
 
+def _approximate(queries: NDArray[np.float32], points: NDArray[np.float32], count: int) -> Found:
+    """Search short lists of nearby points. Their number grows with the data, so the time for a query does not."""
+    import faiss
+
+    def alone(function: Callable[..., Any], *arguments: Any) -> Any:
+        faiss.omp_set_num_threads(1)  # for this thread; our own pool is safe under forks, and gives one result
+        return function(*arguments)
+
+    list_size = max(_LIST_SIZE, count)
+    centres = faiss.IndexHNSWFlat(points.shape[1], 16)
+    centres.hnsw.efSearch = 2 * _LISTS_SEARCHED
+    alone(centres.add, points[np.random.default_rng(0).choice(len(points), len(points) // list_size, replace=False)])
+    index = faiss.IndexIVFFlat(centres, points.shape[1], centres.ntotal)
+    index.nprobe = _LISTS_SEARCHED
+    alone(index.add, points)
+
+    def search(rows: NDArray[np.intp]) -> Parts:
+        squares, places = alone(index.search, queries[rows], count)
+        return [places.astype(np.int32), squares], ()
+
+    # Queries in the order of their nearest list read the same lists, which then stay in the cache.
+    batches = np.array_split(np.arange(len(queries)), -(-len(queries) // _QUERIES_AT_ONCE))
+    homes = np.concatenate(CPU.map(lambda rows: alone(centres.search, queries[rows], 1)[1][:, 0], batches))
+    order = np.argsort(homes, kind="stable")
+    found, _ = combine(np, CPU.map(search, [order[rows] for rows in batches]))
+    places, squares = (array[np.argsort(order)] for array in found)
+    distances = np.sqrt(np.maximum(squares, 0))
+    # Among many identical points the lists can come up short.
+    for row in np.flatnonzero(places[:, -1] < 0):
+        gaps = np.linalg.norm(points - queries[row], axis=1)
+        places[row] = np.argsort(gaps, kind="stable")[:count]
+        distances[row] = gaps[places[row]]
+    return places, distances
+
+
 def _nearest_rows(matrix: Matrix, count: int) -> Found:
     device = matrix.device
     halves = matrix.map_values(device.xp.square).row_sums() / 2
     found = [
         (device.smallest(device.floats(matrix.dot(tile.T).T), halves, count), ())
-        for part in matrix.parts
-        for _, tile in part.load().tiles(max(matrix.shape))
+        for block in matrix.blocks()
+        for _, tile in block.tiles(max(matrix.shape))
     ]
     (places, values), _ = combine(device.xp, found)
     return _distances(device, places, values, halves)

@@ -142,7 +142,7 @@ def _shared_part(
     own, columns = pair_genes(genes, rows.genes, orthologues)
     if len(own) < max(_LEAST_OVERLAP * len(genes), model["loadings"].shape[1]):
         raise ValueError(
-            f"The data has only {len(own)} of the fit's {len(genes)} genes ({some(genes[:3])}, ...), too few to project. "
+            f"The data has only {len(own)} of the fit's {len(genes)} genes ({some(genes[:3])}, ...): too few. "
             + (symbols_hint(genes, rows.var) or "Give both the same kind of gene name, or fit on the shared genes.")
         )
     missing = genes.delete(own)

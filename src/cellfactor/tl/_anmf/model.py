@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -37,11 +37,15 @@ class Annotation:
 def score_cells(logged: Matrix, model: Mapping[str, Any], stop: Stop) -> Factorization:
     """Find the scores that best rebuild each cell from fixed loadings, the nuisance directions being nearly free."""
     device = logged.device
-    loadings = device.floats(model["loadings"] / model["spreads"][:, None])
+    alive = model["loadings"].any(axis=0)  # of a whole database, most types are not
+    loadings = device.floats((model["loadings"] / model["spreads"][:, None])[:, alive])
     nuisance = device.floats(model["nuisance"]) if model["nuisance"].size else None
     solver = LeastSquares(logged.scale_columns(1 / model["spreads"]).persist(), fixed_loadings=True, nuisance=nuisance)
     start = Factors(device.xp.zeros((logged.shape[0], loadings.shape[1]), np.float32), loadings)
-    return solver.run(start).advance(stop).result()
+    result = solver.run(start).advance(stop).result()
+    scores = np.zeros((len(result.scores), len(alive)), np.float32)
+    scores[:, alive] = result.scores
+    return replace(result, scores=scores)
 
 
 def calls(
