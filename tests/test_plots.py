@@ -103,14 +103,22 @@ def rendered(ax, points):
     return [to_hex(color / 255) for color in picture[y, x]]
 
 
-@pytest.fixture(params=["factor_marker_heatmap", "rs_plot", "spatial_proportions"])
+RANKS = {"best": 4, "ranks": [2, 4, 8], "log_likelihood": [-30.0, -21.0, -20.0], "standard_error": [2.0, 1.5, 0.0]}
+
+
+@pytest.fixture(params=cf.pl.__all__)
 def plot(request):
     data, options = {
+        "confusion": ("cells", {"labels_key": "anmf"}),
         "factor_marker_heatmap": ("cells", {}),
+        "loss_curve": ("embedded", {}),
+        "rank_curve": ("cells", {}),
         "rs_plot": ("embedded", {}),
         "spatial_proportions": ("slide", {"kind": "dominant"}),
+        "top_genes": ("cells", {"factors": "B"}),
     }[request.param]
     adata = request.getfixturevalue(data)
+    adata.uns["rank"] = RANKS
     return lambda **kwargs: getattr(cf.pl, request.param)(adata, **options, **kwargs)
 
 
@@ -167,15 +175,99 @@ def test_heatmap_without_markers_draws_distinctive_genes():
         cf.pl.factor_marker_heatmap(adata, view="shares")
 
 
-@pytest.mark.parametrize("view", ["shares", "loadings"])
+@pytest.mark.parametrize("view", ["shares", "loadings", "confusion"])
 def test_forty_types_stay_legible(view):
-    adata = fitted("anmf", types=[f"A cell type with a long name {i}" for i in range(40)])
-    ax = cf.pl.factor_marker_heatmap(adata, view=view, show=False)
+    adata = fitted("anmf", side=25, types=[f"A cell type with a long name {i}" for i in range(40)])
+    if view == "confusion":
+        ax = cf.pl.confusion(adata, "anmf", show=False)
+    else:
+        ax = cf.pl.factor_marker_heatmap(adata, view=view, show=False)
     ax.figure.draw_without_rendering()
     for labels in ax.get_xticklabels(), ax.get_yticklabels():
         boxes = [label.get_window_extent() for label in labels]
         assert all(box.count_overlaps(boxes) == 1 and min(box.min) >= 0 for box in boxes)
-    assert len(set(face_colors(ax))) == 40
+    assert len(set(face_colors(ax))) == (39 if view == "confusion" else 40)  # one type is never called
+
+
+def test_heatmap_of_chosen_factors(cells):
+    ax = cf.pl.factor_marker_heatmap(cells, factors=["B", "NK/T"], view="loadings", n_genes=1, show=False)
+    assert texts(ax.get_yticklabels()) == ["B", "NK/T"]
+    assert texts(ax.get_xticklabels()) == ["g9", "g0"]
+
+
+def test_types_that_an_annotation_found_absent_are_not_drawn():
+    cells = cf.datasets.simulate_cells(400)
+    markers = cells.uns["marker_genes"]
+    types = list(markers)
+    cf.tl.annotate_anmf(cells, {f"absent {i}": [gene] for i, gene in enumerate(cells.var_names[-30:])} | markers)
+    new = cf.tl.project(cells[:50], cells, copy=True)
+    for adata in cells, new:
+        assert texts(cf.pl.factor_marker_heatmap(adata, show=False).get_yticklabels()) == types
+        assert [ax.get_title() for ax in cf.pl.top_genes(adata, show=False)] == types
+        assert adata.uns["anmf_colors"][:4] == sc.pl.palettes.default_20[:4]
+
+
+def test_top_genes_draws_the_table(cells):
+    axes = cf.pl.top_genes(cells, n_genes=2, show=False)
+    axes[0].figure.canvas.draw()
+    assert [ax.get_title() for ax in axes] == TYPES
+    assert texts(axes[1].get_yticklabels()) == ["g5", "g3"]
+    assert axes[1].yaxis_inverted()
+    np.testing.assert_allclose([bar.get_width() for bar in axes[1].patches], [3.1 / 3.4, 2.1 / 2.4], rtol=1e-6)
+    assert to_hex(axes[1].patches[0].get_facecolor()) == cells.uns["anmf_colors"][1]
+
+
+@pytest.mark.parametrize(("options", "message"), [({"factors": "absent"}, "NK/T"), ({"n_genes": 0}, "n_genes")])
+def test_top_genes_errors_leave_no_figure(cells, options, message):
+    with pytest.raises((KeyError, ValueError), match=message):
+        cf.pl.top_genes(cells, **options)
+    assert not plt.get_fignums()
+
+
+@pytest.mark.parametrize(("losses", "scale"), [([5, 4, 3], "linear"), ([500, 4, 3], "log"), ([5, 0, -3], "linear")])
+def test_loss_curve(cells, losses, scale):
+    cells.uns["anmf"] |= {"loss_history": np.array(losses), "converged": False}
+    ax = cf.pl.loss_curve(cells, show=False)
+    np.testing.assert_array_equal(ax.lines[0].get_data(), [[1, 2, 3], losses])
+    assert (ax.get_yscale(), ax.get_title()) == (scale, "anmf: not converged")
+
+
+def test_rank_curve(cells):
+    cells.uns["rank"] = RANKS
+    ax = cf.pl.rank_curve(cells, show=False)
+    curve, best = ax.lines
+    np.testing.assert_array_equal(curve.get_data(), [[2, 4, 8], [-10, -1, 0]])
+    assert set(best.get_xdata()) == {4}
+    assert set(map(tuple, ax.collections[0].get_paths()[0].vertices)) == {
+        (2, -12),
+        (2, -8),
+        (4, -2.5),
+        (4, 0.5),
+        (8, 0),
+    }
+
+
+def test_confusion_puts_each_call_under_its_type(cells):
+    cells = cells[:8].copy()
+    cells.obs["known"] = ["b", "b", "b", "b", "killer", "killer", "Unknown", None]
+    cells.obs["anmf"] = named_categories(np.array([3, 0, 0, -1, 1, 1, 2, 2]), TYPES)
+    ax = cf.pl.confusion(cells, "known", show=False)
+    ax.figure.canvas.draw()
+    assert texts(ax.get_yticklabels()) == ["b (4)", "killer (2)"]
+    assert texts(ax.get_xticklabels()) == ["B", "NK/T", TYPES[1], "Unknown"]
+    np.testing.assert_allclose(ax.images[0].get_array(), [[0.25, 0.5, 0, 0.25], [0, 0, 1, 0]])
+    assert face_colors(ax) == [cells.uns["anmf_colors"][place] for place in (3, 0, 1, 4)]
+
+
+def test_confusion_errors(cells, embedded):
+    cells.obs["blank"] = "Unknown"
+    with pytest.raises(KeyError, match="labels_key"):
+        cf.pl.confusion(cells, "absent")
+    with pytest.raises(ValueError, match="labels no cell"):
+        cf.pl.confusion(cells, "blank")
+    with pytest.raises(ValueError, match="rs_plot"):
+        cf.pl.confusion(embedded, "truth", key="gpnmf")
+    assert not plt.get_fignums()
 
 
 def test_rs_plot_draws_every_cell_with_counts(embedded):

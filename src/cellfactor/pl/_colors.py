@@ -11,13 +11,21 @@ import scanpy as sc
 from matplotlib.colors import is_color_like, to_hex, to_rgb
 
 from cellfactor._results import UNKNOWN
+from cellfactor.pl._columns import present_factors
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from anndata import AnnData
 
+    from cellfactor._results import Fit
+
 GREY = "#bbbbbb"
+
+
+def fit_colors(adata: AnnData, fit: Fit) -> dict[str, str]:
+    """Colours for a fit's types. Those that it found go first, to get the colours that are easiest to tell apart."""
+    return type_colors(adata, fit.key, [*present_factors(fit), *fit.factors])
 
 
 def type_colors(adata: AnnData, key: str | None, names: Sequence[str]) -> dict[str, str]:

@@ -27,12 +27,16 @@ def obs_groups(adata: AnnData, column: str, cure: str) -> pd.Categorical:
     return pd.Categorical(obs_column(adata, column, cure)).remove_unused_categories().rename_categories(str)
 
 
+def present_factors(fit: Fit) -> list[str]:
+    """List a fit's factors, but for the types that an annotation found absent: a whole database names dozens."""
+    found = fit.loadings.any(axis=0) if fit.tool == "anmf" else []
+    return [fit.factors[place] for place in np.flatnonzero(found)] or fit.factors
+
+
 def choose_factors(fit: Fit, names: str | Sequence[str] | None, argument: str) -> list[str]:
-    """Check the factors that the user names. By default all, but for types that an annotation found absent."""
+    """Check the factors that the user names, which by default are those present."""
     if names is None:
-        # A whole database names dozens of types that the sample lacks.
-        found = fit.loadings.any(axis=0) if fit.tool == "anmf" else []
-        return [fit.factors[place] for place in np.flatnonzero(found)] or fit.factors
+        return present_factors(fit)
     chosen = list(dict.fromkeys(map(str, np.atleast_1d(names))))
     if not chosen or not set(chosen) <= set(fit.factors):
         raise KeyError(f"`{argument}` is {chosen}, but must name some of the fit's {argument}: {fit.factors}.")

@@ -8,7 +8,7 @@ import pandas as pd
 from cellfactor._results import UNKNOWN, read_fit
 from cellfactor.input._labels import TypeNames
 from cellfactor.input._marker_text import type_key
-from cellfactor.pl._colors import type_colors
+from cellfactor.pl._colors import fit_colors
 from cellfactor.pl._columns import obs_column
 from cellfactor.pl._heatmap import draw_heatmap, mark_types
 
@@ -83,7 +83,7 @@ def confusion(
     counts = counts[sorted(counts.columns, key=place)]
     sizes = counts.sum(axis=1)
     table = counts.div(sizes, axis=0).rename(index=lambda row: f"{types.names[row]} ({sizes[row]:,})")
-    canvas = draw_heatmap(ax, table, cmap, xlabel="Called", ylabel="Known (cells)", meaning="Share of the known type")
-    colors = type_colors(adata, key, fit.factors)
+    canvas = draw_heatmap(ax, table, cmap, xlabel="Called", ylabel="Known (number)", meaning="Share of the known type")
+    colors = fit_colors(adata, fit)
     mark_types(canvas, "x", [colors[name] for name in table.columns])
     return canvas.finish(show, return_fig)

@@ -9,7 +9,7 @@ import pandas as pd
 from cellfactor._results import read_fit
 from cellfactor.get._top_genes import rank_genes
 from cellfactor.metrics._markers import marker_shares
-from cellfactor.pl._colors import type_colors
+from cellfactor.pl._colors import fit_colors
 from cellfactor.pl._columns import choose_factors
 from cellfactor.pl._heatmap import draw_heatmap, mark_types
 
@@ -93,7 +93,7 @@ def factor_marker_heatmap(
 
     canvas = draw_heatmap(ax, table, cmap, xlabel=xlabel, ylabel=ylabel, meaning=meaning, genes=view == "loadings")
     if fit.tool != "gpnmf":  # whose factors are no types
-        colors = type_colors(adata, key, fit.factors)
+        colors = fit_colors(adata, fit)
         mark_types(canvas, "y", [colors[name] for name in table.index])
     return canvas.finish(show, return_fig)
 

@@ -62,6 +62,6 @@ def rank_curve(
     panel.fill_between(ranks, gaps - errors, gaps + errors, color=curve.get_color(), alpha=0.2, linewidth=0)
     panel.axvline(record["best"], color="black", linestyle="--", linewidth=0.8)
     panel.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
-    label_axes(panel, "Factors", "Held-out log-likelihood, less the highest")
+    label_axes(panel, "Factors", "Held-out log-likelihood (relative)")
     set_title(panel, f"Best rank: {record['best']}")
     return canvas.finish(show, return_fig)

@@ -10,7 +10,7 @@ from matplotlib.colors import Normalize, to_rgba, to_rgba_array
 
 from cellfactor._results import UNKNOWN, read_fit
 from cellfactor.pl._canvas import Canvas, set_title
-from cellfactor.pl._colors import GREY, type_colors
+from cellfactor.pl._colors import GREY, fit_colors
 from cellfactor.pl._columns import choose_factors, obs_column, obs_groups
 from cellfactor.pl._sections import read_sections
 
@@ -143,12 +143,12 @@ def spatial_proportions(
         projection="3d" if in_3d else None,
     )
     if kind == "pies":
-        _draw_pies(canvas, sections, fit, chosen, type_colors(adata, key, fit.factors))
+        _draw_pies(canvas, sections, fit, chosen, fit_colors(adata, fit))
     elif kind == "dominant":
         labels = layers[""]
         if types is not None:
             labels = np.where(np.isin(labels, [*chosen, UNKNOWN]), labels, _OTHER)
-        _draw_labels(canvas, sections, labels, type_colors(adata, key, fit.factors))
+        _draw_labels(canvas, sections, labels, fit_colors(adata, fit))
     else:
         drawn = np.concatenate([section.rows[~fit.empty[section.rows]] for section in sections])
         panels = iter(canvas.axes)

@@ -7,7 +7,7 @@ import numpy as np
 from cellfactor._results import read_fit
 from cellfactor.get._top_genes import top_genes as list_top_genes
 from cellfactor.pl._canvas import Canvas, label_axes, set_title
-from cellfactor.pl._colors import type_colors
+from cellfactor.pl._colors import fit_colors
 from cellfactor.pl._columns import choose_factors
 
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ def top_genes(
 
     canvas = Canvas(ax, len(chosen), ncols=ncols, panel_size=(1.8 + 0.065 * longest, 0.9 + 0.16 * n_rows))
     # An embedding's factors are no types, so colours would mean nothing.
-    colors = {} if fit.tool == "gpnmf" else type_colors(adata, fit.key, fit.factors)
+    colors = {} if fit.tool == "gpnmf" else fit_colors(adata, fit)
     for panel, (name, rows) in zip(canvas.axes, tables.items(), strict=True):
         places = np.arange(len(rows))
         panel.barh(places, rows["specificity"], color=colors.get(name, "C0"), height=0.75)
