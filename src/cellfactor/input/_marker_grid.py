@@ -56,7 +56,8 @@ def _under(header: list[str], body: Grid) -> pd.DataFrame:
             [*row[:last], row[last : last + 1] + [cell for cell in row[last + 1 :] if _NAME.fullmatch(str(cell))]]
             for row in body
         ]
-    frame = pd.DataFrame(body, dtype=object).reindex(columns=range(len(header))).set_axis(header, axis=1)
+    padded = [[*row[: len(header)], *[None] * (len(header) - len(row))] for row in body]
+    frame = pd.DataFrame(padded, columns=header, dtype=object)
     return frame.loc[:, [name != "" or at == 0 for at, name in enumerate(header)]]
 
 
