@@ -29,8 +29,8 @@ def obs_groups(adata: AnnData, column: str, cure: str) -> pd.Categorical:
 
 def present_factors(fit: Fit) -> list[str]:
     """List a fit's factors, but for the types that an annotation found absent: a whole database names dozens."""
-    found = fit.loadings.any(axis=0) if fit.tool == "anmf" else []
-    return [fit.factors[place] for place in np.flatnonzero(found)] or fit.factors
+    found = [fit.factors[place] for place in np.flatnonzero(fit.loadings.any(axis=0))]
+    return found if found and fit.tool == "anmf" else fit.factors
 
 
 def choose_factors(fit: Fit, names: str | Sequence[str] | None, argument: str) -> list[str]:

@@ -50,7 +50,7 @@ def draw_heatmap(
 def mark_types(canvas: Canvas, axis: Literal["x", "y"], colors: Sequence[str]) -> None:
     """Put each type's colour between a heatmap and its name."""
     (panel,) = canvas.axes
-    places, edge = np.arange(len(colors)), np.zeros(len(colors))
+    places, edge = np.arange(len(colors), dtype=float), np.zeros(len(colors))
     if axis == "x":
         x, y, transform = places, edge, offset_copy(panel.get_xaxis_transform(), canvas.figure, y=-7, units="points")
     else:
