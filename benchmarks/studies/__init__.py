@@ -13,6 +13,7 @@ from benchmarks import report
 GROUPS = [
     "annotation",
     "deconvolution",
+    "embedding",
 ]
 
 
