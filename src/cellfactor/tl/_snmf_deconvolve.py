@@ -134,8 +134,8 @@ def snmf_deconvolve(
         else choose_genes(spots, evidence, mask, settings["n_top_genes"])
     )
     spots = spots.take_rows(~spots.empty_in(columns))
-    # Known signatures need no more spots than one.
-    n_spots = spots.counts.shape[0] + len(evidence.types) * (reference is not None)
+    # Only free factors have to be learned from the spots.
+    n_spots = spots.counts.shape[0] + len(evidence.types)
     check_rank(len(factors), (n_spots, len(columns)), ("spots", "genes"), "Ask for fewer types")
     geometry = read_geometry(adata, spots.kept, spatial_key, library_key, mixing_key, needed=settings["tau"] != 1)
     if tau is None and geometry.stored_tau is not None:

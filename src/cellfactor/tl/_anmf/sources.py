@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 # type with nothing but noise, so this share stays.
 KEPT_MEAN = 0.3
 
+_OTHER_GENES = 20  # genes' worth
 _POPULATION = 25  # steps of the walk that average over a whole population, but hardly cross to another
 _FAR = 0.7  # a cosine to the nearest labelled cell, against the typical one
 _WEAK_MATCH = 0.55  # of the typical cell's match
@@ -65,6 +66,8 @@ def reference_opinion(cells: Landscape, reference: Profiles) -> Opinion:
         profiles = reference.means / reference.spreads(mix)[:, None]
         mean, balanced, own_mean = profiles @ mix, profiles.mean(axis=1), cells.means * scales
         depth = own_mean[seen].sum() / max(mean[seen].sum(), 1e-12)
+        if len(mix) == 1:  # a lone type has only the sample to stand out from
+            mean = balanced = own_mean / depth
         signatures = (profiles - ((1 - KEPT_MEAN) * mean + KEPT_MEAN * balanced)[:, None]) * seen[:, None]
         # Directions in which the reference's cells vary within a type say little about the type.
         weights = signatures - reference.nuisance @ (reference.nuisance.T @ signatures)
@@ -102,7 +105,9 @@ class _Match:
         # The length comes from the principal components, which spares a dense cells-by-genes array and its noise.
         axes, offset, points = cells.axes * stretch, (cells.means - centre) * scales, cells.smooth(cells.components)
         squares = ((points @ (axes.T @ axes) + 2 * offset @ axes) * points).sum(axis=1) + offset @ offset
-        self.cosines = self.amplitudes / np.sqrt(np.maximum(squares, 1e-12))[:, None]
+        # A little of the other genes too: over a handful of markers alone, any faint level would look like a match.
+        squares = np.maximum(squares, 0) + _OTHER_GENES * (points**2).sum(axis=1) / len(scales)
+        self.cosines = self.amplitudes / np.sqrt(squares + 1e-12)[:, None]
 
     def opinion(self, types: NDArray[np.intp], weak_beside_peers: float) -> Opinion:
         cells, best = self.cells, self.cosines.argmax(axis=1)

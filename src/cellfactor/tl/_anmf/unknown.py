@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 _MOST_POPULATIONS = 12
 _TELLING_GENES = 15
 _DOUBTFUL = 0.3  # support
+_NO_MATCH = -0.35  # support
 _NEAR = 0.6  # cosine
 _LOST = 0.65  # of the log-normalised level of the closest type's telling genes
 
@@ -24,7 +25,7 @@ def unknown_populations(cells: Landscape, support: Floats, best: NDArray[np.intp
     """Return cells by unknown populations, given each cell's support and its best type.
 
     Poorly explained cells are often a state of a named type: stressed, stimulated or shallow. A state keeps much of
-    that type's own genes, so a population is unknown only if it has lost them.
+    that type's own genes, so a population that matches at all is unknown only if it has lost them.
     """
     unexplained = support < 0
     if not unexplained.any():
@@ -43,7 +44,11 @@ def unknown_populations(cells: Landscape, support: Floats, best: NDArray[np.intp
     if unexplained.all():
         return members
     profiles = (cells.profiles(members) * cells.spreads[:, None]).T
-    return members[:, np.flatnonzero([_is_other_type(own, profiles[kinds >= 0]) for own in profiles[kinds < 0]])]
+    unknown = [
+        np.median(support[groups == kind]) < _NO_MATCH or _is_other_type(own, profiles[kinds >= 0])
+        for kind, own in zip(kinds[kinds < 0], profiles[kinds < 0], strict=True)
+    ]
+    return members[:, np.flatnonzero(unknown)]
 
 
 def _is_other_type(profile: Floats, named: Floats) -> bool:
