@@ -14,5 +14,6 @@ __all__ = [
     "marker_shares",
     "match_clusters",
     "proportion_scores",
-    "reconstruction_scores", "rs_scores",
+    "reconstruction_scores",
+    "rs_scores",
 ]

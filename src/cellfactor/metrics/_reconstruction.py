@@ -28,11 +28,15 @@ class _Reconstruction:
 
     def __init__(self, adata: AnnData, key: str) -> None:
         fit = read_fit(adata, key, "gpnmf")
-        source = Source(fit.params.get("layer"), bool(fit.params["use_raw"]), fit.params["values"], fit.params.get("gene_symbols"))
+        source = Source(
+            fit.params.get("layer"), bool(fit.params["use_raw"]), fit.params["values"], fit.params.get("gene_symbols")
+        )
         self.cells: Expression = read_expression(adata, source, None, needs_counts=True).take_rows(~fit.empty)
         places = find_genes(fit.record["model"]["genes"], self.cells.genes)
         if (places < 0).any():
-            raise ValueError(f"The object has lost {(places < 0).sum()} of the fit's genes. Score it before subsetting genes.")
+            raise ValueError(
+                f"The object has lost {(places < 0).sum()} of the fit's genes. Score it before subsetting genes."
+            )
         scores, loadings = adata.obsm[f"{key}_usages"][self.cells.kept], fit.record["model"]["loadings"]
         device = self.cells.counts.device
         if fit.params["flavor"] == "default":
@@ -45,7 +49,9 @@ class _Reconstruction:
         self.basis, triangle = np.linalg.qr(loadings)
         self.inside: Array = self.matrix.dot(device.floats(self.basis))
         self.fitted: Array = device.floats(scores @ triangle.T)
-        self.squares: NDArray[np.float64] = device.to_host(self.matrix.map_values(device.xp.square).row_sums()).astype(float)
+        self.squares: NDArray[np.float64] = device.to_host(self.matrix.map_values(device.xp.square).row_sums()).astype(
+            float
+        )
         self.outside = (self.squares - device.to_host((self.inside**2).sum(axis=1))).clip(0)
         self.own = device.to_host(((self.inside - self.fitted) ** 2).sum(axis=1))
 
@@ -76,7 +82,10 @@ def reconstruction_scores(adata: AnnData, key: str = "gpnmf") -> dict[str, float
     n_cells, n_genes = parts.matrix.shape
     residual, sums = (parts.outside + parts.own).sum(), parts.matrix.device.to_host(parts.matrix.column_sums())
     deviations = parts.squares.sum() - (sums.astype(float) ** 2).sum() / n_cells
-    return {"explained_variance": float(1 - residual / (deviations + TINY)), "rmse": float(np.sqrt(residual / n_cells / n_genes))}
+    return {
+        "explained_variance": float(1 - residual / (deviations + TINY)),
+        "rmse": float(np.sqrt(residual / n_cells / n_genes)),
+    }
 
 
 @single_threaded_blas()
