@@ -16,6 +16,7 @@ def _pancreas(stem: str, study: str) -> AnnData:
     objects = read_r(f"{stem}_scRNA.RData")
     adata = from_matrix(objects[f"{stem}_counts"].T, f"{study}; the subset in the R package NeuCA")
     adata.obs["cell_type"] = labels(objects[f"{stem}_true_cell_label"])
+    adata.obs["donor"] = labels(name.partition("_")[0] for name in adata.obs_names)
     return adata
 
 
@@ -33,9 +34,7 @@ def pancreas_baron() -> AnnData:
     >>> cells = cf.datasets.pancreas_baron()  # doctest: +SKIP
     >>> cf.tl.annotate_anmf(cells, cf.datasets.sctype_markers("Pancreas"))  # doctest: +SKIP
     """
-    adata = _pancreas("Baron", "Baron et al. 2016")
-    adata.obs["donor"] = labels(name.partition("_")[0] for name in adata.obs_names)
-    return adata
+    return _pancreas("Baron", "Baron et al. 2016")
 
 
 def pancreas_segerstolpe() -> AnnData:
@@ -45,7 +44,7 @@ def pancreas_segerstolpe() -> AnnData:
 
     Returns
     -------
-    Read counts in `X`, the study's labels in `obs["cell_type"]`, and `uns["source"]`.
+    Read counts in `X`, the study's labels in `obs["cell_type"]`, the donor in `obs["donor"]`, and `uns["source"]`.
 
     Examples
     --------

@@ -65,6 +65,7 @@ def visium_mouse_brain() -> AnnData:
     """
     parts = read_r("visium_mouse_brain.rda")["visium_mouse_brain"]
     adata = from_matrix(parts["stMat"], "10x Genomics; the subset and markers in the R package SMART")
-    adata.obsm["spatial"] = parts["loc"].loc[adata.obs_names, ["x", "y"]].to_numpy(float)
+    # In this order the section is drawn upright, with the cortex on top.
+    adata.obsm["spatial"] = parts["loc"].loc[adata.obs_names, ["y", "x"]].to_numpy(float)
     adata.uns["markers"] = marker_lists(parts["markers_S1"])
     return adata
