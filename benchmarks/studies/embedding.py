@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import anndata as ad
 import numpy as np
@@ -37,11 +38,16 @@ def _task(data: Path, name: str) -> Task:
     return Task("embedding", name, blind(cells), cells.obs["cell_type"].factorize(sort=True)[0])
 
 
+def _fit(cells: ad.AnnData, **options: Any) -> np.ndarray:
+    cf.tl.gpnmf(cells, **options)
+    return np.asarray(cells.obsm["X_gpnmf"])
+
+
 @cache
 def _embeddings(data: Path, name: str) -> dict[str, np.ndarray]:
     """Fit once for all studies: PCA, then the default with each seed."""
     cells = blind(_cells(data, name))
-    fits = {f"`gpnmf`, seed {seed}": cf.tl.gpnmf(cells, rng=seed, copy=True).obsm["X_gpnmf"] for seed in SEEDS}
+    fits = {f"`gpnmf`, seed {seed}": _fit(cells, rng=seed) for seed in SEEDS}
     return {PCA: principal_components(log_normalised(cells)), **fits}
 
 
@@ -61,8 +67,7 @@ def _integrations(data: Path) -> Iterator[tuple[str, list[np.ndarray]]]:
         runs = (run_harmony(start, cells.obs, "batch", random_state=seed, verbose=False) for seed in SEEDS)
         yield "Harmony", [np.asarray(run.Z_corr) for run in runs]
     yield "`gpnmf`", plain
-    fits = (cf.tl.gpnmf(cells, batch_key="batch", rng=seed, copy=True) for seed in SEEDS)
-    yield "`gpnmf` with `batch_key`", [fit.obsm["X_gpnmf"] for fit in fits]
+    yield "`gpnmf` with `batch_key`", [_fit(cells, batch_key="batch", rng=seed) for seed in SEEDS]
 
 
 def batches(data: Path) -> pd.DataFrame:
@@ -99,8 +104,7 @@ def pseudotime(data: Path) -> pd.DataFrame:
     stage = cells.obs["cell_type"].astype(object).map(STAGES).to_numpy(int)
     embeddings = dict(_embeddings(data, "endocrinogenesis"))
     for weight in (0.3, 0):
-        fitted = cf.tl.gpnmf(blind(cells), graph_weight=weight, copy=True)
-        embeddings[f"`gpnmf`, `graph_weight={weight}`"] = fitted.obsm["X_gpnmf"]
+        embeddings[f"`gpnmf`, `graph_weight={weight}`"] = _fit(blind(cells), graph_weight=weight)
     return pd.DataFrame(
         {"method": method, **{f"{count} neighbours": _ordering(embedding, stage, count) for count in (15, 30, 50)}}
         for method, embedding in embeddings.items()
