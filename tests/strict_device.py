@@ -10,7 +10,7 @@ def unwrap(value, *, from_host=False):
     if isinstance(value, Held):
         return value.array
     if isinstance(value, Block):
-        return Block(CPU, *map(unwrap, (value.data, value.indices, value.indptr)), value.n_columns)
+        return Block(CPU, *map(unwrap, (value.data, value.indices, value.indptr)), value.n_columns, value.full)
     if isinstance(value, np.ndarray) and not from_host:
         raise TypeError("A host array reached the device without a transfer.")
     if isinstance(value, list | tuple):
@@ -22,7 +22,7 @@ def wrap(value):
     if isinstance(value, np.ndarray | np.generic):
         return Held(np.asarray(value))
     if isinstance(value, Block):
-        return Block(Strict(), *map(wrap, (value.data, value.indices, value.indptr)), value.n_columns)
+        return Block(Strict(), *map(wrap, (value.data, value.indices, value.indptr)), value.n_columns, value.full)
     if isinstance(value, tuple):
         return getattr(type(value), "_make", tuple)(map(wrap, value))
     return value

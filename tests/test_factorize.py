@@ -61,8 +61,9 @@ def scrambled(X):
 @pytest.mark.parametrize(
     "form", [np.asfortranarray, sparse.csc_array, sparse.coo_matrix, scrambled, lambda X: X.astype(np.uint16)]
 )
-def test_every_storage_gives_the_same_fit(loss, form, device):
-    X = counts()
+@pytest.mark.parametrize("floor", [0, 1])  # with no zeros, dense input goes through BLAS
+def test_every_storage_gives_the_same_fit(loss, form, floor, device):
+    X = counts() + floor
     expected = cf.factorize(sparse.csr_matrix(X), 4, loss=loss, max_iter=10, device=device)
     found = cf.factorize(form(X), 4, loss=loss, max_iter=10, device=device)
     assert_allclose(found.loss_history, expected.loss_history, rtol=1e-4)

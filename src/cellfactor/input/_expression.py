@@ -152,11 +152,12 @@ def read_expression(adata: AnnData, source: Source, device: str | None, *, needs
         expm1, factor = matrix.xp.expm1, np.float32(np.log(base))
         matrix = matrix.map_values(lambda data: expm1(data * factor))
 
-    groups, genes = pd.factorize(gene_names(var, source.gene_symbols))
+    names = gene_names(var, source.gene_symbols)
+    groups, genes = pd.factorize(names)
     if len(genes) < len(groups):
         matrix = matrix.merge_columns(groups)
     totals = matrix.row_sums()
-    var_genes = gene_names(adata.var, source.gene_symbols)
+    var_genes = gene_names(adata.var, source.gene_symbols) if source.use_raw else names
     if source.use_raw and source.gene_symbols in var and var.index.is_unique:
         var_genes = pd.Index(pd.Series(genes[groups], var.index).reindex(adata.var_names), dtype=object)
     expression = Expression(matrix, totals, genes, np.ones(adata.n_obs, bool), var, var_genes, base is not None)

@@ -20,10 +20,12 @@ Counterparts: TypeAlias = Mapping[str, list[str]]
 
 def gene_names(var: pd.DataFrame, gene_symbols: str | None) -> pd.Index:
     """Name each row of `var`: by its symbol if `var` has that column and the gene has one, else by its index."""
-    names = [str(name).strip() for name in var.index]
+    names = [str(name).strip() for name in var.index.tolist()]
     if gene_symbols in var:
         symbols = var[gene_symbols].astype("string").fillna("").str.strip()
-        names = [symbol if symbol not in {"", "nan"} else name for symbol, name in zip(symbols, names, strict=True)]
+        names = [
+            symbol if symbol not in {"", "nan"} else name for symbol, name in zip(symbols.tolist(), names, strict=True)
+        ]
     return pd.Index(names, dtype=object)
 
 
@@ -52,8 +54,8 @@ def find_genes(wanted: Iterable[str], genes: pd.Index, orthologues: Counterparts
     names = pd.Index(wanted, dtype=object)
     places = genes.get_indexer(names)
     if (missing := places < 0).any():
-        folded = {name.upper(): place for name, place in sorted(zip(genes, range(len(genes)), strict=True))}
-        places[missing] = [folded.get(name.upper(), -1) for name in names[missing]]
+        folded = {name.upper(): place for name, place in sorted(zip(genes.tolist(), range(len(genes)), strict=True))}
+        places[missing] = [folded.get(name.upper(), -1) for name in names[missing].tolist()]
         for at in np.flatnonzero(missing) if orthologues else ():
             others = (folded.get(other.upper(), -1) for other in (orthologues or {}).get(names[at].upper(), ()))
             places[at] = next((place for place in others if place >= 0), places[at])

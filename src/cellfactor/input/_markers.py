@@ -65,7 +65,7 @@ def read_marker_set(
     if dropped:
         notes.append(f"These types have no marker left: {some(dropped)}.")
     if notes:
-        warn(" ".join([*notes, "The result's entry in uns lists them."]))
+        warn(" ".join([*notes, "The result's entry in uns lists them, as 'missing_markers' and 'dropped_types'."]))
     return MarkerSet(list(types[supported]), weights[:, supported], missing, dropped)
 
 

@@ -126,18 +126,20 @@ class _Pairs:
         self.first, self.second = tree.query_pairs(radius, output_type="ndarray").T.astype(np.int32)
         self.exponents = sum((axis[self.first] - axis[self.second]) ** 2 for axis in tree.data.T) * _CUTOFF / radius**2
 
-    def _weights(self, sharpness: float) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    def _weights(self, sharpness: float) -> NDArray[np.float64]:
         exponents = self.exponents * sharpness
-        weights = np.exp(-np.minimum(exponents, _CUTOFF)) * (exponents <= _CUTOFF)
-        return weights, 1.0 + np.bincount(self.first, weights, self.n_spots) + np.bincount(
-            self.second, weights, self.n_spots
-        )
+        return np.exp(-np.minimum(exponents, _CUTOFF)) * (exponents <= _CUTOFF)
 
     def mean_diagonal(self, sharpness: float) -> float:
-        return float(np.mean(1 / self._weights(sharpness)[1]))
+        weights = self._weights(sharpness)
+        return float(
+            np.mean(1 / (1 + sum(np.bincount(side, weights, self.n_spots) for side in (self.first, self.second))))
+        )
 
     def links(self, sharpness: float) -> sparse.csr_matrix:
-        upper = sparse.csr_matrix((self._weights(sharpness)[0], (self.first, self.second)), (self.n_spots,) * 2)
+        upper = sparse.csr_matrix(
+            (self._weights(sharpness), (self.first, self.second)), (self.n_spots,) * 2, np.float32
+        )
         return upper + upper.T
 
     def shares(self, sharpness: float) -> sparse.csr_matrix:

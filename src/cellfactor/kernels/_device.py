@@ -55,6 +55,8 @@ class Block:
     indices: Array
     indptr: Array
     n_columns: int
+    full: bool = False
+    """Whether every entry is stored, in order, so that the values are also a dense array."""
     layouts: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
     """Other layouts of the same values, which a device may build once and keep."""
 
@@ -72,7 +74,7 @@ class Block:
         step = self.device.tile_rows(width)
         for start in range(0, self.n_rows, step):
             rows = slice(start, min(start + step, self.n_rows))
-            yield rows, self.device.densify(self, rows)
+            yield rows, self.data.reshape(self.n_rows, -1)[rows] if self.full else self.device.densify(self, rows)
 
 
 class Device(ABC):

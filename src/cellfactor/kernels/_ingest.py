@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from cellfactor.kernels._device import Block, Device
     from cellfactor.kernels._matrix import Parts
 
+_FULL = 0.6  # the share of nonzero values from which BLAS on all of them beats our kernels on those alone
 _MALFORMED = "The sparse matrix is malformed: {}. Rebuild it from its source."
 
 
@@ -167,6 +169,10 @@ def _count_repeats(block: Block) -> Parts:
 def _dense_block(device: Device, rows: Any) -> Block:
     xp = device.xp
     rows = device.floats(rows)
-    places = xp.flatnonzero(rows != 0)
-    indptr = xp.searchsorted(places, xp.arange(len(rows) + 1) * rows.shape[1])
-    return device.block(rows.ravel()[places], places % rows.shape[1], indptr, rows.shape[1])
+    stored, width = rows != 0, rows.shape[1]
+    if xp.count_nonzero(stored) > _FULL * rows.size:
+        indices, indptr = xp.tile(xp.arange(width, dtype=np.int32), len(rows)), xp.arange(len(rows) + 1) * width
+        return replace(device.block(rows.ravel(), indices, indptr, width), full=True)
+    places = xp.flatnonzero(stored)
+    indptr = xp.searchsorted(places, xp.arange(len(rows) + 1) * width)
+    return device.block(rows.ravel()[places], places - places // width * width, indptr, width)

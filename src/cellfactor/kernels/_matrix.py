@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
-from cellfactor.kernels._device import Array, Block, Device, Sweep, Term
+from cellfactor.kernels._device import TINY, Array, Block, Device, Sweep, Term
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator, Sequence
@@ -295,8 +295,21 @@ def _take_rows(keep: NDArray[np.bool_], block: Block) -> Block:
 
 
 def _sweep(block: Block, scores: Array, *, term: Term, loadings: Array, **wanted: bool) -> Parts:
+    if block.full and term != Term.FITTED:
+        return _reduce_tiles(partial(_sweep_tile, block.device, term, loadings, **wanted), block, scores)
     result = block.device.sweep(block, term, scores, loadings, **wanted)
     return (result.rows,), (result.columns, result.loss)
+
+
+def _sweep_tile(
+    device: Device, term: Term, loadings: Array, tile: Array, scores: Array, *, rows: bool, columns: bool, losses: bool
+) -> Parts:
+    weights, loss = tile, None
+    if term == Term.RATIO:
+        # The Gamma-Poisson weights are the Poisson ratio when the shape is next to nothing.
+        weights = scores @ loadings.T
+        loss = device.damp(tile, weights, device.xp.full(len(loadings), TINY, np.float32))
+    return [weights @ loadings if rows else None], [weights.T @ scores if columns else None, loss if losses else None]
 
 
 def _reduce_tiles(function: Callable[..., Parts], block: Block, *by_row: Array) -> Parts:

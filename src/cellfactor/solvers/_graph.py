@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from scipy import sparse
+
 from cellfactor.kernels import as_matrix
 from cellfactor.solvers._updates import inner
 
 if TYPE_CHECKING:
-    from scipy import sparse
-
     from cellfactor.kernels import Array, Device
 
 
@@ -23,9 +23,13 @@ class Graph:
     @classmethod
     def between_rows(cls, links: sparse.csr_matrix, device: Device) -> Graph | None:
         """Make a graph with a mean degree of one from the links between different rows, if there are any."""
-        links = (links + links.T).tocoo()
-        links.data[links.row == links.col] = 0
-        return cls((links * (links.shape[0] / links.sum())).tocsr(), device) if links.data.any() else None
+        links = links + links.T
+        if links.diagonal().any():
+            links = links - sparse.diags(links.diagonal())
+        if not links.data.any():
+            return None
+        links.data = links.data * float(links.shape[0] / links.data.sum(dtype=float))
+        return cls(links, device)
 
     def roughness(self, scores: Array) -> Array:
         """Return `Tr(Hᵀ L H)`."""

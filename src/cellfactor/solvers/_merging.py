@@ -19,13 +19,13 @@ if TYPE_CHECKING:
 
 def merged_squares(matrix: Matrix, rank: int, rng: np.random.Generator) -> Factors:
     """Start a least-squares fit."""
-    start = nndsvd(matrix, _with_spares(matrix, rank), rng)
-    return merge_factors(matrix.device, LeastSquares(matrix).run(start).advance(Stop(10, 0)).state[:2], rank)
+    start = nndsvd(matrix, _with_spares(matrix, rank, 8), rng)
+    return merge_factors(matrix.device, LeastSquares(matrix).run(start).advance(Stop(15, 0)).state[:2], rank)
 
 
 def merged_counts(matrix: Matrix, rank: int, rng: np.random.Generator) -> Factors:
     """Start a Poisson fit."""
-    state = Counts(matrix).run(nndsvda(matrix, _with_spares(matrix, rank), rng)).advance(Stop(25, 0)).state
+    state = Counts(matrix).run(nndsvda(matrix, _with_spares(matrix, rank, 2), rng)).advance(Stop(25, 0)).state
     return merge_counts(matrix, Factors(*state[:2]), rank)
 
 
@@ -43,8 +43,8 @@ def merged_dispersed(matrix: Matrix, rank: int, rng: np.random.Generator) -> Fac
     return Factors(scores, loadings / weights[:, None])
 
 
-def _with_spares(matrix: Matrix, rank: int) -> int:
-    return min(rank + max(2, rank // 4), *matrix.shape, MAX_FACTORS)
+def _with_spares(matrix: Matrix, rank: int, fewest: int) -> int:
+    return min(rank + max(fewest, rank // 4), *matrix.shape, MAX_FACTORS)
 
 
 def merge_factors(device: Device, factors: tuple[Array, Array], rank: int) -> Factors:

@@ -35,7 +35,7 @@ _SNMF = {"tau": 0.5, "n_starts": 10, "max_iter": 2000, "tol": 1e-4}
 PRESETS: dict[Tool, dict[str, dict[str, Any]]] = {
     "anmf": {"default": _ANCHORED, "paper": _SCANMF},
     "gpnmf": {
-        "default": {"n_top_genes": 2500, "n_neighbors": 10, "graph_weight": 0.7, "max_iter": 100, "tol": 3e-4},
+        "default": {"n_top_genes": 2500, "n_neighbors": 15, "graph_weight": 0.25, "max_iter": 100, "tol": 3e-4},
         "paper": _GNMF,
         "nmf": _NMF,
         "masked": _NMF,

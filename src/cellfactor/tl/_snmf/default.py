@@ -114,8 +114,8 @@ def place_spots(
 def _slide(
     counts: Matrix, weights: Floats, geometry: Geometry, rank: int, settings: dict[str, Any], rng: np.random.Generator
 ) -> Slide:
-    links = geometry.neighbours()
-    graph = None if links is None else Graph.between_rows(links, counts.device)
+    graph = None if (links := geometry.neighbours()) is None else Graph.between_rows(links, counts.device)
+    del links  # it is as large as the graph
     if settings["tau"] == "auto":
         settings |= {"tau": choose_tau(counts, graph, rank, rng), "tau_chosen": True}
     return Slide(counts.scale_columns(weights).persist(), weights, geometry.sections, graph, float(settings["tau"]))
