@@ -49,10 +49,8 @@ def machine_limits() -> tuple[float, float]:
     return bandwidth, threads * 2e9 / fastest(lambda: CPU.map(lambda square: square @ square.T.copy(), squares), 5)
 
 
-@single_threaded_blas()
 def kernel_rows() -> Iterator[list[str]]:
     bandwidth, arithmetic = machine_limits()
-    print(f"{bandwidth / 1e9:.0f} GB/s, {arithmetic / 1e9:.0f} GFLOP/s")
     rng = np.random.default_rng(0)
     for n_rows, n_columns, stored, rank in SHAPES:
         values = sparse.random(n_rows, n_columns, stored, "csr", np.float32, rng)
@@ -65,6 +63,7 @@ def kernel_rows() -> Iterator[list[str]]:
             limit = values.nnz * max((4 if stored == 1 else 8) / bandwidth, 2 * products * rank / arithmetic)
             row.append(f"{seconds * 1e3:.1f} ({limit / seconds:.0%})")
         yield row
+    yield [f"limits: {bandwidth / 1e9:.0f} GB/s, {arithmetic / 1e9:.0f} GFLOP/s", "", "", "", ""]
 
 
 def public_calls(data: Path, n_rows: int) -> dict[str, Callable[[], object]]:
@@ -149,7 +148,9 @@ def main() -> None:
     warnings.simplefilter("ignore")
     if "kernels" in args.parts:
         header = ["matrix, stored", "factors", "`X W`", "`Xᵀ H`", "Poisson pass"]
-        report.write_table(args.tables / f"kernels_{CPU.count_blocks(10**6)}_threads.md", header, list(kernel_rows()))
+        with single_threaded_blas():
+            rows = list(kernel_rows())
+        report.write_table(args.tables / f"kernels_{CPU.count_blocks(10**6)}_threads.md", header, rows)
     if "calls" in args.parts:
         small = {name: fastest(call, 2) for name, call in public_calls(args.data, 5000).items()}
         large = {name: fastest(call, 1) for name, call in public_calls(args.data, 50_000).items()}
