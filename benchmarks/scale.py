@@ -144,7 +144,7 @@ def main() -> None:
     parser.add_argument("--cells", type=int, nargs="*", default=[10_000, 100_000, 1_000_000])
     parser.add_argument("--bins", type=int, nargs="*", default=[5_000, 50_000, 500_000])
     parser.add_argument("--cluster", type=int, nargs="*", default=[300_000])
-    parser.add_argument("--peer-up-to", type=int, default=100_000, help="the most cells to give scanpy")
+    parser.add_argument("--peer-up-to", type=int, default=1_000_000, help="the most cells to give scanpy")
     parser.add_argument("--table", type=Path, default=Path("docs/tables/scale.md"))
     args = parser.parse_args()
     sc.settings.verbosity = 0

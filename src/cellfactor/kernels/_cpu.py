@@ -35,7 +35,7 @@ class Cpu(Device):
     """Computes on this machine's cores."""
 
     name = "cpu"
-    tile_entries = 2**17
+    tile_entries = 2**18
     sync_every = 1
     short_list = 64
 

@@ -22,6 +22,7 @@ KEPT_MEAN = 0.3
 
 _OTHER_GENES = 20  # genes' worth
 _POPULATION = 25  # steps of the walk that average over a whole population, but hardly cross to another
+_VOTES = 2.0  # votes differ far less between close types than cosines do
 _FAR = 0.7  # a cosine to the nearest labelled cell, against the typical one
 _WEAK_MATCH = 0.55  # of the typical cell's match
 _WEAK_BESIDE_PEERS = {"markers": 0.5, "reference": 0.67}  # of the best population of the same type
@@ -91,7 +92,7 @@ def label_opinion(cells: Landscape, labels: NDArray[np.intp]) -> Opinion:
     support = cells.smooth(nearness, _POPULATION) / _FAR - 1
     # Far from every labelled cell, as in a condition that has none, the labels have next to no say.
     say = np.clip(support / (1 / _FAR - 1), 0.05, 1)
-    matches = say[:, None] * (votes - votes.max(axis=1, keepdims=True)) / 2
+    matches = say[:, None] * (votes - votes.max(axis=1, keepdims=True)) * _VOTES
     return Opinion(types, matches.astype(np.float32), support, -support.clip(0) / 2)
 
 
