@@ -14,6 +14,7 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 import scanpy as sc
+from pynndescent import PyNNDescentTransformer
 from scipy import sparse
 from scipy.spatial import KDTree
 from scipy.stats import mode
@@ -84,6 +85,13 @@ def accuracy(found: pd.Series, truth: pd.Series) -> str:
     return f"{hits.mean():.3f}" + (f"; rare {hits[rare].mean():.2f}" if rare.any() else "")
 
 
+class _Search(PyNNDescentTransformer):
+    """scanpy's own search, on every core. Newer pynndescent returns a sparse array, which scanpy 1.11 cannot read."""
+
+    def fit_transform(self, X: np.ndarray, y: None = None) -> sparse.csr_matrix:
+        return sparse.csr_matrix(super().fit_transform(X))
+
+
 def scanpy_graph(cells: ad.AnnData) -> str:
     """Time PCA and neighbours alone, on cells that are already normalised and cut to their variable genes."""
     cells = ad.AnnData(cells.X.copy())
@@ -92,7 +100,7 @@ def scanpy_graph(cells: ad.AnnData) -> str:
     sc.pp.highly_variable_genes(cells, n_top_genes=2000, subset=True)
     start = perf_counter()
     sc.pp.pca(cells)
-    sc.pp.neighbors(cells)
+    sc.pp.neighbors(cells, transformer=_Search(n_neighbors=15, n_jobs=-1, random_state=0))
     return f"{perf_counter() - start:.2f}"
 
 

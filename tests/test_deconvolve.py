@@ -4,7 +4,7 @@ import anndata as ad
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from planted import MARKERS, TYPES, planted_cells, planted_spots, signatures
+from planted import GENES, MARKERS, TYPES, planted_cells, planted_spots, signatures
 from scipy import sparse
 from scipy.optimize import linear_sum_assignment
 from sklearn.neighbors import kneighbors_graph
@@ -56,6 +56,21 @@ def test_markers_name_the_columns_and_do_not_drift(spots, max_iter, device):
     cf.tl.snmf_deconvolve(spots, markers=MARKERS, max_iter=max_iter, tol=0 if max_iter else None, device=device)
     assert list(spots.obsm["snmf_proportions"]) == TYPES
     assert correlation(spots, TYPES) > 0.97
+
+
+def test_listed_types_that_the_slide_lacks_get_next_to_nothing(spots):
+    absent = {f"absent {at}": GENES[at : at + 5] for at in (100, 120, 140)}
+    cf.tl.snmf_deconvolve(spots, markers=MARKERS | absent)
+    assert spots.obsm["snmf_proportions"][list(absent)].sum(axis=1).mean() < 0.03
+    assert correlation(spots, TYPES) > 0.97
+
+
+def test_a_foreign_reference_is_adapted_to_the_slide(spots):
+    cells, rng = planted_cells(800), np.random.default_rng(0)
+    foreign = signatures() * rng.lognormal(0, 1.2, 160) * rng.lognormal(0, 0.5, (4, 160))
+    cells.X = rng.poisson(400 * (foreign / foreign.sum(axis=1, keepdims=True))[cells.obs["truth"].cat.codes])
+    cf.tl.snmf_deconvolve(spots, **reference(cells))
+    assert np.corrcoef(spots.varm["snmf_loadings"].T, signatures())[:4, 4:].diagonal().min() > 0.95
 
 
 def test_a_reference_gives_shares_of_cells(spots, device):

@@ -12,8 +12,14 @@ from cellfactor.kernels import TINY
 from cellfactor.solvers import Graph, Stop, settle_dispersion
 from cellfactor.tl._snmf.free import find_types
 from cellfactor.tl._snmf.model import Deconvolution, Slide, choose_tau, gene_weights
-from cellfactor.tl._snmf.named import match_signatures
-from cellfactor.tl._snmf.signatures import marker_shares, reference_signatures, regressed_signatures, specificity
+from cellfactor.tl._snmf.named import adapt_signatures, match_signatures
+from cellfactor.tl._snmf.signatures import (
+    marker_doubts,
+    marker_shares,
+    reference_signatures,
+    regressed_signatures,
+    specificity,
+)
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -28,6 +34,7 @@ if TYPE_CHECKING:
     from cellfactor.solvers import Factorization
 
 _MARKER_WEIGHT = 3.0
+_DOUBT_PRICE = 0.5
 
 
 def choose_genes(spots: Expression, evidence: Evidence, mask: NDArray[np.bool_] | None, count: int) -> NDArray[np.intp]:
@@ -64,8 +71,10 @@ def fit_count_model(
     slide = _slide(counts, weights, geometry, rank, settings, rng)
 
     if n_named:
-        signatures = _signatures(counts, columns, evidence, markers)
-        solver, start, n_iter = match_signatures(slide, signatures, rank - n_named, stop)
+        signatures, prices = _signatures(counts, columns, evidence, markers, rng)
+        solver, start, n_iter = match_signatures(slide, signatures, prices, rank - n_named, stop)
+        if evidence.reference is not None:
+            start = adapt_signatures(solver, start, stop)
     else:
         solver, start, n_iter = find_types(slide, rank, rng, stop)
     if settings["loss"] == "gamma_poisson":
@@ -77,10 +86,8 @@ def fit_count_model(
     loadings = result.loadings / weights[:, None]
     units = np.ones(rank, np.float32)
     if evidence.reference is not None:
-        sizes = signatures.sum(axis=0)
-        units = loadings.sum(axis=0) / (np.append(sizes, np.full(rank - n_named, np.median(sizes))) + TINY).astype(
-            np.float32
-        )
+        per_cell = weights @ signatures + TINY
+        units = 1 / np.append(per_cell, np.full(rank - n_named, np.median(per_cell))).astype(np.float32)
     if solver.batches is not None:
         loadings *= device.to_host(solver.batches.mean_effects(run.state))[:, None]
     model = {"loadings": loadings / (units + TINY), "weights": weights}
@@ -103,11 +110,10 @@ def place_spots(
     loadings, weights, device = model["loadings"], model["weights"], counts.device
     if settings.get("tau_chosen") or settings["flavor"] == "paper":
         settings["tau"] = "auto"
-    solver, start, _ = match_signatures(
-        _slide(counts, weights, geometry, loadings.shape[1], settings, rng), loadings, 0, stop
-    )
-    dispersion, prices = (device.floats(model[name]) if name in model else None for name in ("dispersion", "prices"))
-    result = replace(solver, dispersion=dispersion, score_penalty=prices).run(start).advance(stop).result()
+    slide = _slide(counts, weights, geometry, loadings.shape[1], settings, rng)
+    solver, start, _ = match_signatures(slide, loadings, model.get("prices", np.zeros(loadings.shape[1])), 0, stop)
+    dispersion = device.floats(model["dispersion"]) if "dispersion" in model else None
+    result = replace(solver, dispersion=dispersion).run(start).advance(stop).result()
     return replace(result, scores=result.scores / (weights @ loadings + TINY))
 
 
@@ -121,15 +127,19 @@ def _slide(
     return Slide(counts.scale_columns(weights).persist(), weights, geometry.sections, graph, float(settings["tau"]))
 
 
-def _signatures(counts: Matrix, columns: NDArray[np.intp], evidence: Evidence, markers: Floats | None) -> Floats:
-    """Take each type from the reference if it is there, and otherwise from its markers."""
+def _signatures(
+    counts: Matrix, columns: NDArray[np.intp], evidence: Evidence, markers: Floats | None, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """Take each type from the reference if it is there, and otherwise from its markers. Return its price too."""
     n_types = len(evidence.types)
     signatures = np.zeros((len(columns), n_types), np.float32)
     if evidence.reference is not None:
         signatures = reference_signatures(evidence.reference, columns, n_types)
-    known = signatures.any(axis=0)
+    known, prices = signatures.any(axis=0), np.zeros(n_types, np.float32)
     if markers is not None and not known.all():
         size = np.median(signatures.sum(axis=0)[known]) if known.any() else 1
         shares = marker_shares(counts, markers[:, ~known], rest=bool(known.any()))
         signatures[:, ~known] = size * regressed_signatures(counts, shares)[:, : (~known).sum()]
-    return signatures
+        # Lists name types that a slide lacks, and regression would give each a signature that blends the others.
+        prices[~known] = _DOUBT_PRICE * marker_doubts(counts, markers, rng)[~known] ** 2
+    return signatures, prices

@@ -19,19 +19,24 @@ _ROUNDS = 2
 _BRIEF = 8
 _MODEL_ERROR = 0.15  # how far a gene's log total misses even on the same platform
 _RELIABLE_COUNTS = 50
+_CLOSE = 0.65  # a spread of log gene effects: about 0.1 on one platform, and 1 across studies
+_MOST_STEPS = 15
+_SPOTS_A_TYPE = 10
 _PRICE = 0.1  # nats that a count must gain before a free factor takes it from the named types
 
 
-def match_signatures(slide: Slide, signatures: Floats, n_free: int, stop: Stop) -> tuple[Counts, Factors, int]:
-    """Return the solver, its start, and the iterations that finding it took."""
+def match_signatures(
+    slide: Slide, signatures: Floats, prices: Floats, n_free: int, stop: Stop
+) -> tuple[Counts, Factors, int]:
+    """Return the solver, its start, and the iterations that finding it took. `prices` are in nats for a count."""
     matrix, device, n_named = slide.matrix, slide.matrix.device, signatures.shape[1]
     point, batches = slide.even_start(signatures), Batches(matrix, slide.sections)
-    solver, n_iter = slide.solver(n_fixed=n_named), 0
+    solver, n_iter = slide.solver(n_fixed=n_named, score_penalty=device.floats(prices) if prices.any() else None), 0
     brief = replace(stop, max_iter=min(stop.max_iter, _BRIEF))
     for turn in range(_ROUNDS + 2 * bool(n_free)):
         if turn == _ROUNDS:
             point = _with_free_factors(slide, point, batches, n_free)
-            solver = replace(solver, score_penalty=device.floats(_PRICE * (np.arange(n_named + n_free) >= n_named)))
+            solver = replace(solver, score_penalty=device.floats(np.append(prices, np.full(n_free, _PRICE))))
             brief = replace(stop, max_iter=min(stop.max_iter, 4 * _BRIEF))
         run = solver.run(point).advance(brief)
         point, n_iter = Factors(*run.state[:2]), n_iter + run.n_iter
@@ -42,6 +47,21 @@ def match_signatures(slide: Slide, signatures: Floats, n_free: int, stop: Stop) 
         batches.fixed = device.floats(np.array(effects))
         solver = replace(solver, batches=batches)
     return solver, point, n_iter
+
+
+def adapt_signatures(solver: Counts, point: Factors, stop: Stop) -> Factors:
+    """Let a reference's signatures move towards the spots, for more steps the more foreign its gene effects show it to be.
+
+    Another study or species differs type by type, which no gene effect can mend. A close reference is better left alone.
+    """
+    assert solver.batches is not None
+    spread = float(solver.matrix.xp.log(solver.batches.fixed).std())
+    n_steps = min(int(_MOST_STEPS * (spread - _CLOSE) / (1 - _CLOSE)), _MOST_STEPS)
+    if n_steps < 1 or solver.matrix.shape[0] < _SPOTS_A_TYPE * point.loadings.shape[1]:
+        return point
+    for fit, count in [(solver, _BRIEF), (replace(solver, n_fixed=0), n_steps)]:
+        point = Factors(*fit.run(point).advance(replace(stop, max_iter=count, tol=0)).state[:2])
+    return point
 
 
 def _platform_effects(observed: Floats, expected: Floats) -> Floats:

@@ -6,7 +6,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from cellfactor.input._expression import TARGET_SUM
+from cellfactor.input._landscape import survey
+from cellfactor.input._sketch import SKETCH_SIZE, random_rows
 from cellfactor.kernels import TINY, Term
+from cellfactor.tl._anmf.sources import marker_opinion
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -39,6 +43,16 @@ def specificity(signatures: Floats, totals: Floats) -> Floats:
     ratios = (shares + TINY) / (mean[:, None] + TINY)
     scores = np.sqrt(np.minimum(mean, totals / totals.sum())) * (ratios * np.log(ratios)).mean(axis=1)
     return np.where(mean > 0, scores / (scores.max() + TINY) * 1e3, -np.inf)
+
+
+def marker_doubts(matrix: Matrix, markers: Floats, rng: np.random.Generator) -> Floats:
+    """Say for each type how far its best spots fall short of matching its markers as a typical spot does, from 0 to 1."""
+    sample = matrix.take_rows(random_rows(matrix.shape[0], SKETCH_SIZE, rng))
+    logged = sample.scale_rows(TARGET_SUM / (sample.row_sums() + TINY)).map_values(matrix.xp.log1p)
+    opinion = marker_opinion(survey(logged, np.zeros(sample.shape[0], np.intp), None, 3, rng), markers)
+    doubts = np.ones(markers.shape[1], np.float32)
+    doubts[opinion.types] = 1 - np.sort(opinion.matches, axis=0)[-3:].mean(axis=0)
+    return doubts.clip(0, 1)
 
 
 def marker_shares(matrix: Matrix, markers: Floats, *, rest: bool) -> Floats:
