@@ -94,10 +94,11 @@ class _Search(PyNNDescentTransformer):
 
 def scanpy_graph(cells: ad.AnnData) -> str:
     """Time PCA and neighbours alone, on cells that are already normalised and cut to their variable genes."""
-    cells = ad.AnnData(cells.X.copy())
-    sc.pp.normalize_total(cells, target_sum=1e4)
-    sc.pp.log1p(cells)
-    sc.pp.highly_variable_genes(cells, n_top_genes=2000, subset=True)
+    scales = sparse.diags(1e4 / np.ravel(cells.X.sum(axis=1)), format="csr")
+    # From a sample, since scanpy's copies of a million cells would not fit beside them.
+    sample = ad.AnnData((scales[:50_000, :50_000] @ cells.X[:50_000]).log1p())
+    sc.pp.highly_variable_genes(sample, n_top_genes=2000)
+    cells = ad.AnnData((scales @ cells.X[:, sample.var["highly_variable"].to_numpy()]).log1p())
     start = perf_counter()
     sc.pp.pca(cells)
     sc.pp.neighbors(cells, transformer=_Search(n_neighbors=15, n_jobs=-1, random_state=0))

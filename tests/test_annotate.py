@@ -55,6 +55,14 @@ def test_a_type_that_nothing_names_is_unknown(cells, kinds):
     assert cells.obs["anmf_confidence"][hidden].mean() < 0.2
 
 
+@pytest.mark.parametrize("kinds", ["markers", "reference"])
+def test_a_small_named_type_is_not_lost_to_an_unknown_one(kinds):
+    cells = planted_cells(800)
+    cells = cells[(cells.obs["truth"] != "C") | (np.cumsum(cells.obs["truth"] == "C") <= 6)].copy()
+    cf.tl.annotate_anmf(cells, **evidence(kinds, cells, without="D"))
+    assert (cells.obs["anmf"][cells.obs["truth"] == "C"] == "C").all()
+
+
 @pytest.mark.parametrize("kinds", ["markers", "reference", "markers reference"])
 @pytest.mark.parametrize("present", ["ABC", "AB", "A"])
 def test_types_that_the_sample_lacks_get_no_cells(kinds, present):

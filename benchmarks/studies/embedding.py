@@ -103,7 +103,7 @@ def pseudotime(data: Path) -> pd.DataFrame:
     cells = _cells(data, "endocrinogenesis")
     stage = cells.obs["cell_type"].astype(object).map(STAGES).to_numpy(int)
     embeddings = dict(_embeddings(data, "endocrinogenesis"))
-    for weight in (0.3, 0):
+    for weight in (0, 1):
         embeddings[f"`gpnmf`, `graph_weight={weight}`"] = _fit(blind(cells), graph_weight=weight)
     return pd.DataFrame(
         {"method": method, **{f"{count} neighbours": _ordering(embedding, stage, count) for count in (15, 30, 50)}}

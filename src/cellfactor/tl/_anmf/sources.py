@@ -124,6 +124,7 @@ class _Match:
         # Extra programs lower the cosine, and shallow cells the amplitude; another type lowers both.
         relative = np.maximum(beside_peers(matches), beside_peers(self.amplitudes)) / weak_beside_peers
         absolute = cells.smooth(matches.max(axis=1), _POPULATION) / _WEAK_MATCH
-        support = np.minimum(relative, absolute) - 1
+        # The walk leads out of a very small type, so a match as good as the typical one always stands.
+        support = np.maximum(np.minimum(relative, absolute) - 1, cells.smooth(matches.max(axis=1), 2) - 1)
         # A source counts against a type that it lacks only as far as its own types explain the cell.
         return Opinion(types, matches, support, matches.max(axis=1) - support / 2)

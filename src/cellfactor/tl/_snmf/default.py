@@ -84,7 +84,7 @@ def fit_count_model(
 
     # Back to plain counts, for one cell if its size is known, with the sections' mean effect folded in.
     loadings = result.loadings / weights[:, None]
-    units = np.ones(rank, np.float32)
+    units: Floats = np.ones(rank, np.float32)
     if evidence.reference is not None:
         per_cell = weights @ signatures + TINY
         units = 1 / np.append(per_cell, np.full(rank - n_named, np.median(per_cell))).astype(np.float32)

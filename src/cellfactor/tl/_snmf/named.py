@@ -50,9 +50,9 @@ def match_signatures(
 
 
 def adapt_signatures(solver: Counts, point: Factors, stop: Stop) -> Factors:
-    """Let a reference's signatures move towards the spots, for more steps the more foreign its gene effects show it to be.
+    """Move a reference's signatures towards the spots, the further the more foreign its gene effects show it to be.
 
-    Another study or species differs type by type, which no gene effect can mend. A close reference is better left alone.
+    Another study or species differs type by type, which no gene effect can mend. A close reference is left alone.
     """
     assert solver.batches is not None
     spread = float(solver.matrix.xp.log(solver.batches.fixed).std())

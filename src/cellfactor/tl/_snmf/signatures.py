@@ -46,7 +46,7 @@ def specificity(signatures: Floats, totals: Floats) -> Floats:
 
 
 def marker_doubts(matrix: Matrix, markers: Floats, rng: np.random.Generator) -> Floats:
-    """Say for each type how far its best spots fall short of matching its markers as a typical spot does, from 0 to 1."""
+    """Say, from 0 to 1, how far each type's best spots fall short of a typical spot's match to its own markers."""
     sample = matrix.take_rows(random_rows(matrix.shape[0], SKETCH_SIZE, rng))
     logged = sample.scale_rows(TARGET_SUM / (sample.row_sums() + TINY)).map_values(matrix.xp.log1p)
     opinion = marker_opinion(survey(logged, np.zeros(sample.shape[0], np.intp), None, 3, rng), markers)
