@@ -30,7 +30,7 @@ def da():
 def cluster():
     distributed = pytest.importorskip("distributed", reason="needs the dask extra")
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    with distributed.LocalCluster(**options, memory_limit="600MiB", scheduler_kwargs={"dashboard": False}) as local:
+    with distributed.LocalCluster(**options, memory_limit="800MiB", scheduler_kwargs={"dashboard": False}) as local:
         yield local
 
 
@@ -109,8 +109,8 @@ def test_a_matrix_larger_than_the_workers_memory(da, client):
     rows = sparse.csr_matrix(
         np.random.default_rng(0).poisson(np.outer(np.resize([2, 5], 1000), np.ones(2000))), dtype="f"
     )
-    n_chunks = 90
-    assert n_chunks * (rows.data.nbytes + rows.indices.nbytes) > 2 * 600 * 2**20
+    n_chunks = 120
+    assert n_chunks * (rows.data.nbytes + rows.indices.nbytes) > 2 * 800 * 2**20
     seed = da.from_array(rows, rows.shape, asarray=False)
     X = da.concatenate([seed.map_blocks(lambda chunk, at: chunk * 1, at, meta=rows[:0, :0]) for at in range(n_chunks)])
     found, expected = (cf.factorize(data, 1, loss="poisson", init="random", max_iter=3) for data in (X, rows))

@@ -88,7 +88,7 @@ def label_opinion(cells: Landscape, labels: NDArray[np.intp]) -> Opinion:
     gram = features[known].T @ features[known] + 0.3 * np.eye(features.shape[1])
     votes = features @ np.linalg.solve(gram, features[known].T @ (labels[known, None] == types))
     nearness = 1 - nearest(CPU, directions, directions[known], 1)[1][:, 0] ** 2 / 2
-    nearness /= max(float(np.median(nearness)), 0.5)
+    nearness /= max(float(np.median(nearness)), 0.9)  # with few labels, the typical cell is far from all
     support = cells.smooth(nearness, _POPULATION) / _FAR - 1
     # Far from every labelled cell, as in a condition that has none, the labels have next to no say.
     say = np.clip(support / (1 / _FAR - 1), 0.05, 1)
