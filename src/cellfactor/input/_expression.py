@@ -65,7 +65,6 @@ class Expression:
     """The matrix's own gene table, for hints in errors."""
     var_genes: pd.Index
     """The name of each row of the object's `var`, which `.raw` may not share."""
-    was_logged: bool
 
     def normalized(self, columns: NDArray[np.integer]) -> Matrix:
         """Return some genes, with all of a cell's genes scaled to 10,000 counts."""
@@ -160,7 +159,7 @@ def read_expression(adata: AnnData, source: Source, device: str | None, *, needs
     var_genes = gene_names(adata.var, source.gene_symbols) if source.use_raw else names
     if source.use_raw and source.gene_symbols in var and var.index.is_unique:
         var_genes = pd.Index(pd.Series(genes[groups], var.index).reindex(adata.var_names), dtype=object)
-    expression = Expression(matrix, totals, genes, np.ones(adata.n_obs, bool), var, var_genes, base is not None)
+    expression = Expression(matrix, totals, genes, np.ones(adata.n_obs, bool), var, var_genes)
     return expression.take_rows(matrix.device.to_host(totals > 0))
 
 

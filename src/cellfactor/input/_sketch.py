@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 SKETCH_SIZE = 5000
 _POOL = 8  # sketches' worth of cells to choose from: a type of 0.1% has 40 among them
 _REGIONS = 60
+_CELLS_A_LABEL = 20  # enough to place a type; many more would skew the sample towards whatever was labelled
 _GENES = 2000
 
 
@@ -56,5 +57,5 @@ def draw_sketch(
     chosen[in_pool] = fair_rows(regions, size // (3 * _REGIONS) + 1, rng)
     chosen[in_pool] |= random_rows(len(regions), size * 3 // 4, rng)
     if labels is not None and labels.max() >= 0:
-        chosen |= fair_rows(labels, size // (2 * (labels.max() + 1)) + 1, rng) & (labels >= 0)
+        chosen |= fair_rows(labels, _CELLS_A_LABEL, rng) & (labels >= 0)
     return chosen
