@@ -32,6 +32,9 @@ _SHARED = {
     "device": '`"cpu"` or `"cuda"`. By default, where the matrix lives.',
     "max_iter": "The most iterations to take.",
     "tol": "Stop once an iteration changes the loss by less than this share of it.",
+    "ax": "Axes to draw on, one for each panel.",
+    "show": "Whether to show the figure. By default scanpy's ``autoshow``, unless `ax` or `return_fig` is given.",
+    "return_fig": "Whether to return the figure.",
 }
 
 

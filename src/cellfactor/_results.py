@@ -119,9 +119,14 @@ def history(result: Factorization) -> dict[str, Any]:
     return {"loss_history": result.loss_history, "n_iter": result.n_iter, "converged": result.converged}
 
 
+def column_name(name: str) -> str:
+    """Spell a type as h5ad and zarr can store it, which is without a slash."""
+    return name.replace("/", "_")
+
+
 def column_names(names: Sequence[str]) -> list[str]:
-    """Turn type names into column names that h5ad and zarr can store."""
-    columns = [name.replace("/", "_") for name in names]
+    """Turn type names into column names, which must stay distinct."""
+    columns = [column_name(name) for name in names]
     uses = Counter(columns)
     if clashes := [name for name, column in zip(names, columns, strict=True) if uses[column] > 1]:
         raise ValueError(f"The types {clashes} get the same column name once '/' becomes '_'. Rename one of them.")

@@ -13,7 +13,7 @@ from cellfactor._results import UNKNOWN, column_names
 from cellfactor.input._columns import lookup
 from cellfactor.input._expression import read_expression
 from cellfactor.input._genes import pair_genes, symbols_hint
-from cellfactor.input._marker_table import type_key
+from cellfactor.input._marker_text import type_key
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -44,7 +44,7 @@ class TypeNames:
         column_names(self.names)  # a clash should fail before the fit, not after it
         return np.array([self._places[type_key(name)] for name in names], np.intp)
 
-    def add_labels(self, labels: pd.Series, argument: str) -> NDArray[np.intp]:
+    def add_labels(self, labels: pd.Series) -> NDArray[np.intp]:
         """Return each cell's type number, -1 where it has no label."""
         codes, values = pd.factorize(
             labels, sort=isinstance(labels.dtype, pd.CategoricalDtype) or labels.dtype != object
@@ -54,10 +54,6 @@ class TypeNames:
         order = np.argsort(names) if labels.dtype == object else np.arange(len(names))
         places = np.full(len(names) + 1, -1)
         places[order] = self.add([names[at] for at in order])
-        if places.max() < 0 and argument == "reference_labels_key":
-            raise ValueError(
-                f"{argument}={labels.name!r} labels no cell that has counts. Name a column with cell types."
-            )
         return places[codes]
 
 
@@ -75,7 +71,7 @@ def read_labels(adata: AnnData, key: str | None, expression: Expression, types: 
     """Return the type number of each row of `expression`, -1 where it has no label."""
     if key is None:
         return np.full(expression.counts.shape[0], -1)
-    return types.add_labels(lookup(adata.obs, key, "labels_key", "adata.obs")[expression.kept], "labels_key")
+    return types.add_labels(lookup(adata.obs, key, "labels_key", "adata.obs")[expression.kept])
 
 
 def read_reference(
@@ -100,7 +96,11 @@ def read_reference(
     column = lookup(reference.obs, labels_key, "reference_labels_key", "reference.obs")
     source = replace(source, owner="reference")
     expression = read_expression(reference, source, query.counts.device.name, needs_counts=needs_counts)
-    labels = types.add_labels(column[expression.kept], "reference_labels_key")
+    labels = types.add_labels(column[expression.kept])
+    if (labels < 0).all():
+        raise ValueError(
+            f"reference_labels_key={labels_key!r} labels no cell that has counts. Name a column with cell types."
+        )
 
     own, theirs = pair_genes(query.genes, expression.genes, orthologues)
     fewest = min(len(query.genes), len(expression.genes))

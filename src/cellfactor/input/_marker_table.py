@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 
     from cellfactor.input._marker_filters import Names
 
-__all__ = ["N_TOP", "Markers", "marker_table", "type_key"]
 
 Markers: TypeAlias = Mapping[Any, Any] | pd.DataFrame
 

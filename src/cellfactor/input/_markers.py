@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cellfactor._messages import some, warn
+from cellfactor._results import column_name
 from cellfactor.input._genes import find_genes, symbols_hint
 from cellfactor.input._marker_table import marker_table
 
@@ -78,7 +79,7 @@ def _from_varm(adata: AnnData, key: str, var_genes: pd.Index) -> pd.DataFrame:
     stored = adata.varm[key]
     if not isinstance(stored, pd.DataFrame):
         raise TypeError(f"varm[{key!r}] has no column names. Build it with cf.pp.marker_matrix.")
-    true_names = {str(name).replace("/", "_"): str(name) for name in adata.uns.get(key, {}).get("types", ())}
+    true_names = {column_name(str(name)): str(name) for name in adata.uns.get(key, {}).get("types", ())}
     types = np.array([true_names.get(column, column) for column in stored], object)
     weights = stored.to_numpy(np.float32)
     columns, rows = np.nonzero(weights.T)

@@ -146,12 +146,6 @@ class _Pairs:
         return row_shares(self.links(sharpness) + sparse.identity(self.n_spots))
 
 
-def read_layout(adata: AnnData, spatial_key: str, library_key: str | None, kept: NDArray[np.bool_]) -> Layout:
-    """Read the layout of the kept spots."""
-    sections = read_groups(adata, library_key, "library_key", kept)
-    return Layout(read_positions(adata, spatial_key, library_key)[kept], sections)
-
-
 @dataclass(frozen=True)
 class Geometry:
     """Which spots are neighbours: by their layout, by a stored graph, or not at all."""
@@ -194,7 +188,7 @@ def read_geometry(
     if not needed:
         return Geometry(sections)
     if mixing_key is None:
-        return Geometry(sections, read_layout(adata, spatial_key, library_key, kept))
+        return Geometry(sections, Layout(read_positions(adata, spatial_key, library_key)[kept], sections))
     links = stored_links(adata, mixing_key, "mixing_key", kept).tocoo()
     links.data *= sections[links.row] == sections[links.col]
     return Geometry(sections, links=links.tocsr())

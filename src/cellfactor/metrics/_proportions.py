@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import jensenshannon
 
+from cellfactor._results import column_name
 from cellfactor.input._marker_text import type_key
 
 if TYPE_CHECKING:
@@ -93,4 +94,4 @@ def _checked(table: pd.DataFrame | ArrayLike, argument: str) -> NDArray[np.float
 def _names(table: pd.DataFrame | ArrayLike) -> list[str]:
     """Spell the columns alike on both sides. The numbers that pandas gives unnamed columns are no names."""
     columns = table.columns if isinstance(table, pd.DataFrame) else []
-    return [type_key(name.replace("/", "_")) if isinstance(name, str) else "" for name in columns]
+    return [type_key(column_name(name)) if isinstance(name, str) else "" for name in columns]

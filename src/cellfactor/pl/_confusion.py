@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import matplotlib.pyplot as plt
 import pandas as pd
 
+from cellfactor._docs import shared_arguments
 from cellfactor._results import UNKNOWN, read_fit
 from cellfactor.input._labels import TypeNames
 from cellfactor.input._marker_text import type_key
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+@shared_arguments
 def confusion(
     adata: AnnData,
     labels_key: str,
@@ -46,12 +48,7 @@ def confusion(
         The stem under which the fit is stored.
     cmap
         The colour map.
-    ax
-        Axes to draw on.
-    show
-        Whether to show the figure. By default scanpy's ``autoshow``, unless `ax` or `return_fig` is given.
-    return_fig
-        Whether to return the figure.
+    {shared}
 
     Returns
     -------
@@ -67,7 +64,7 @@ def confusion(
         raise ValueError(f"The fit {key!r} is an embedding, which calls no types. Use `cf.pl.rs_plot` for it.")
     calls = obs_column(adata, key, "Run the tool again to restore it.").astype(object).fillna(UNKNOWN).map(str)
     types = TypeNames()
-    truth = types.add_labels(obs_column(adata, labels_key, "Pass one of them as `labels_key`."), "labels_key")
+    truth = types.add_labels(obs_column(adata, labels_key, "Pass one of them as `labels_key`."))
     known = truth >= 0
     if not known.any():
         raise ValueError(f"`obs[{labels_key!r}]` labels no cell. Pass another `labels_key`.")

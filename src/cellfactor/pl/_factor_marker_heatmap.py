@@ -6,6 +6,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
+from cellfactor._docs import shared_arguments
 from cellfactor._results import read_fit
 from cellfactor.get._top_genes import rank_genes
 from cellfactor.metrics._markers import marker_shares
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from cellfactor._results import Fit
 
 
+@shared_arguments
 def factor_marker_heatmap(
     adata: AnnData,
     *,
@@ -55,12 +57,7 @@ def factor_marker_heatmap(
         factor's own markers where it has any. By default two to eight, fewer as factors get more.
     cmap
         The colour map.
-    ax
-        Axes to draw on.
-    show
-        Whether to show the figure. By default scanpy's ``autoshow``, unless `ax` or `return_fig` is given.
-    return_fig
-        Whether to return the figure.
+    {shared}
 
     Returns
     -------

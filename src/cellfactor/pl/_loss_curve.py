@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
+from cellfactor._docs import shared_arguments
 from cellfactor._results import read_record
 from cellfactor.pl._canvas import Canvas, label_axes, set_title
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+@shared_arguments
 def loss_curve(
     adata: AnnData,
     *,
@@ -30,12 +32,7 @@ def loss_curve(
         An object fitted by any tool.
     key
         The stem under which the fit is stored. It can be left out where there is only one.
-    ax
-        Axes to draw on.
-    show
-        Whether to show the figure. By default scanpy's ``autoshow``, unless `ax` or `return_fig` is given.
-    return_fig
-        Whether to return the figure.
+    {shared}
 
     Returns
     -------

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
+from cellfactor._docs import shared_arguments
 from cellfactor.pl._canvas import Canvas, label_axes, set_title
 
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 _CURVE = ("ranks", "log_likelihood", "standard_error")
 
 
+@shared_arguments
 def rank_curve(
     adata: AnnData,
     *,
@@ -34,12 +36,7 @@ def rank_curve(
         An object that :func:`~cellfactor.tl.select_rank` has run on.
     key
         The entry of ``uns`` with the curve.
-    ax
-        Axes to draw on.
-    show
-        Whether to show the figure. By default scanpy's ``autoshow``, unless `ax` or `return_fig` is given.
-    return_fig
-        Whether to return the figure.
+    {shared}
 
     Returns
     -------

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from sklearn.cluster import KMeans
 
+from cellfactor._docs import shared_arguments
 from cellfactor._results import UNKNOWN, read_fit
 from cellfactor.metrics._clustering import match_clusters
 from cellfactor.metrics._reconstruction import rs_scores
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+@shared_arguments
 def rs_plot(
     adata: AnnData,
     *,
@@ -60,12 +62,7 @@ def rs_plot(
         Panels in a row.
     rng
         The seed or generator for k-means.
-    ax
-        Axes to draw on, one for each panel.
-    show
-        Whether to show the figure. By default scanpy's ``autoshow``, unless `ax` or `return_fig` is given.
-    return_fig
-        Whether to return the figure.
+    {shared}
 
     Returns
     -------

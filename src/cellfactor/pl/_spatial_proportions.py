@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize, to_rgba, to_rgba_array
 
+from cellfactor._docs import shared_arguments
 from cellfactor._results import UNKNOWN, read_fit
 from cellfactor.pl._canvas import Canvas, set_title
 from cellfactor.pl._colors import GREY, fit_colors
@@ -29,6 +30,7 @@ _KINDS = ["panels", "pies", "dominant", "entropy"]
 _OTHER, _OTHER_COLOR = "Other types", "#e8e8e8"
 
 
+@shared_arguments
 def spatial_proportions(
     adata: AnnData,
     *,
@@ -79,12 +81,7 @@ def spatial_proportions(
         The top of that map. By default the largest value of each type, or of the entropy, in the sections drawn.
     ncols
         Panels in a row. By default ``"panels"`` of several sections have a row for each type.
-    ax
-        Axes to draw on, one for each panel.
-    show
-        Whether to show the figure. By default scanpy's ``autoshow``, unless `ax` or `return_fig` is given.
-    return_fig
-        Whether to return the figure.
+    {shared}
 
     Returns
     -------

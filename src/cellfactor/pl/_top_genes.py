@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from cellfactor._docs import shared_arguments
 from cellfactor._results import read_fit
 from cellfactor.get._top_genes import top_genes as list_top_genes
 from cellfactor.pl._canvas import Canvas, label_axes, set_title
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+@shared_arguments
 def top_genes(
     adata: AnnData,
     *,
@@ -46,12 +48,7 @@ def top_genes(
         The factors or types to draw. By default all, but for the types that an annotation found absent.
     ncols
         Panels in a row.
-    ax
-        Axes to draw on, one for each panel.
-    show
-        Whether to show the figure. By default scanpy's ``autoshow``, unless `ax` or `return_fig` is given.
-    return_fig
-        Whether to return the figure.
+    {shared}
 
     Returns
     -------

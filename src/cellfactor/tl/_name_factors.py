@@ -9,7 +9,7 @@ from anndata import AnnData
 
 from cellfactor._docs import shared_arguments
 from cellfactor._messages import warn
-from cellfactor._results import column_names, destination, read_fit, write_fit
+from cellfactor._results import column_name, column_names, destination, read_fit, write_fit
 from cellfactor.input._evidence import read_evidence
 from cellfactor.input._expression import Source, check_symbols, read_expression
 from cellfactor.input._marker_text import type_key
@@ -167,7 +167,7 @@ def _reference_scores(loadings: Floats, signatures: Floats) -> Floats:
 
 def _new_names(factors: list[str], types: list[str], scores: NDArray[np.float64]) -> list[str]:
     def spelling(name: str) -> str:
-        return type_key(name.replace("/", "_"))
+        return type_key(column_name(name))
 
     best, names = scores.max(axis=1), list(factors)
     taken = {spelling(name) for name, score in zip(factors, best, strict=True) if score < _MIN_SCORE}
