@@ -3,9 +3,10 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import anndata as ad
 import numpy as np
@@ -13,7 +14,16 @@ import pandas as pd
 import scanpy as sc
 
 LABEL = "label"
+UNKNOWN = "Unknown"
+SEEDS = (0, 1, 2)
 Markers = dict[str, list[str]]
+
+
+class Column(NamedTuple):
+    """One column of a table: a setting, and each of its scores with our default's target, if it has one."""
+
+    setting: str
+    targets: dict[str, float | None]
 
 
 @dataclass(frozen=True)
@@ -25,6 +35,7 @@ class Method:
     run: Callable[[Any], Any]
     settings: tuple[str, ...] | None = None  # None: all of them
     requires: tuple[str, ...] = ()  # names of distributions
+    seeds: tuple[int, ...] = SEEDS  # fewer for a method that is slow or has no randomness
 
     def accepts(self, setting: str) -> bool:
         """Tell whether the method can use the evidence of this setting."""
@@ -46,6 +57,22 @@ def installed(name: str, requires: tuple[str, ...]) -> bool:
     return not missing
 
 
+@cache
+def _read(path: Path) -> ad.AnnData:
+    return ad.read_h5ad(path)
+
+
+def read(data: Path | str, file: str) -> ad.AnnData:
+    """Read a file such as ``cells/kang``, once for all suites. The object is shared: change only copies of it."""
+    return _read(Path(data) / f"{file}.h5ad")
+
+
+def even_half(cells: ad.AnnData) -> np.ndarray:
+    """Flag the batches with an even category code, or the even rows where there are no batches."""
+    codes = cells.obs["batch"].cat.codes.to_numpy() if "batch" in cells.obs else np.arange(cells.n_obs)
+    return codes % 2 == 0
+
+
 def read_markers(path: Path) -> Markers:
     return json.loads(path.read_text(encoding="utf-8"))
 
@@ -57,6 +84,12 @@ def blind(adata: ad.AnnData, *, prefix: str = "cell", **columns: pd.Series) -> a
     obs = pd.DataFrame({name: pd.Categorical(values.to_numpy(object)) for name, values in columns.items()}, index=index)
     obsm = {"spatial": np.array(adata.obsm["spatial"])} if "spatial" in adata.obsm else None
     return ad.AnnData(adata.X.copy(), obs=obs, var=adata.var[[]].copy(), obsm=obsm)
+
+
+def labelled(cells: ad.AnnData, key: str, *, without: str | None = None) -> ad.AnnData:
+    """Make a reference of the cells that have a type in this column, leaving one type out if asked."""
+    cells = cells[cells.obs[key].notna() & (cells.obs[key] != without)]
+    return blind(cells, prefix="reference", **{LABEL: cells.obs[key]})
 
 
 def upper_cased(adata: ad.AnnData) -> ad.AnnData:

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 import cellfactor as cf
-from benchmarks import annotation, deconvolution, embedding
 from benchmarks.common import Method
+from benchmarks.suites import annotation, deconvolution, embedding
 
 
-def annotate(task: annotation.Task, flavor: str = "default") -> pd.Series:
+def annotate(task: annotation.Task, flavor: str = "default") -> annotation.Calls:
     cf.tl.annotate_anmf(
         task.query,
         task.markers,
@@ -18,8 +18,9 @@ def annotate(task: annotation.Task, flavor: str = "default") -> pd.Series:
         reference=task.reference,
         reference_labels_key=task.reference_labels_key,
         flavor=flavor,
+        rng=task.seed,
     )
-    return task.query.obs["anmf"]
+    return annotation.Calls(task.query.obs["anmf"], task.query.obs["anmf_confidence"])
 
 
 def deconvolve(task: deconvolution.Task, flavor: str = "default") -> pd.DataFrame:
@@ -43,7 +44,9 @@ def embed(task: embedding.Task, flavor: str = "default") -> np.ndarray:
 
 ANNOTATION = (
     Method("cellfactor", "`annotate_anmf`", annotate),
-    Method("cellfactor-paper", '`annotate_anmf`, `flavor="paper"`', partial(annotate, flavor="paper")),
+    Method(
+        "cellfactor-paper", '`annotate_anmf`, `flavor="paper"`', partial(annotate, flavor="paper"), annotation.SETTINGS
+    ),
 )
 DECONVOLUTION = (
     Method("cellfactor", "`snmf_deconvolve`", deconvolve),

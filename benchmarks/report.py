@@ -6,11 +6,13 @@ from datetime import date
 from pathlib import Path
 
 import numba
+import numpy as np
 import pandas as pd
 
-from benchmarks.common import Method, installed_version
+from benchmarks.common import Column, Method, installed_version
 
 STACK = ("cellfactor", "numpy", "scipy", "numba", "scikit-learn", "scanpy", "anndata")
+KEYS = ["method", "seed", "setting", "task"]
 
 
 def update(path: Path, rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
@@ -52,14 +54,41 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[str]]
     path.write_text("".join(f"| {' | '.join(line)} |\n" for line in lines), encoding="utf-8")
 
 
+def _means(scores: pd.DataFrame, column: Column) -> pd.Series:
+    """Average a column's scores over tasks and seeds. A score that any task lacks stays missing."""
+    return scores[scores["setting"] == column.setting].reindex(columns=list(column.targets)).mean(skipna=False)
+
+
+def _number(value: float | None, form: str = ".3f") -> str:
+    return "–" if pd.isna(value) else format(value, form)
+
+
 def write_accuracy_table(
-    path: Path, scores: pd.DataFrame, methods: Iterable[Method], columns: dict[str, tuple[str, tuple[str, ...]]]
+    path: Path, scores: pd.DataFrame, methods: Iterable[Method], columns: dict[str, Column]
 ) -> None:
-    """Write each method's means over tasks. ``columns`` maps a heading to a setting and its scores."""
+    """Write each method's means. A setting that it does not run is blank, and a score that it lacks a dash."""
 
-    def cell(key: str, setting: str, names: tuple[str, ...]) -> str:
-        found = scores[(scores["method"] == key) & (scores["setting"] == setting)]
-        return " / ".join(f"{found[name].mean(skipna=False):.3f}" for name in names) if len(found) else ""
+    def cell(key: str, column: Column) -> str:
+        means = _means(scores[scores["method"] == key], column)
+        return " / ".join(map(_number, means)) if means.notna().any() else ""
 
-    rows = [[method.title, *(cell(method.key, *column) for column in columns.values())] for method in methods]
+    rows = [[method.title, *(cell(method.key, column) for column in columns.values())] for method in methods]
     write_table(path, ["method", *columns], [row for row in rows if any(row[1:])])
+
+
+def comparison(scores: pd.DataFrame, stored: pd.DataFrame, columns: dict[str, Column], *, by_task: bool) -> str:
+    """Lay out new scores beside the targets and the stored scores of the same method, seeds and tasks."""
+    stored = scores[KEYS].merge(stored, how="left")
+    lines = []
+    for column in columns.values():
+        tasks = scores.loc[scores["setting"] == column.setting, "task"].unique()
+        if not len(tasks):
+            continue
+        parts = {"mean": np.full(len(scores), True)} | {task: scores["task"] == task for task in tasks if by_task}
+        for part, rows in parts.items():
+            now, before = _means(scores[rows], column), _means(stored[rows], column)
+            for name, target in column.targets.items():
+                numbers = _number(now[name]), _number(before[name]), _number(now[name] - before[name], "+z.3f")
+                lines.append([column.setting, part, name, *numbers, _number(target, "g") if part == "mean" else ""])
+    table = pd.DataFrame(lines, columns=["setting", "task", "score", "now", "stored", "change", "target"])
+    return (table if by_task else table.drop(columns="task")).to_string(index=False)

@@ -17,12 +17,13 @@ from scipy.sparse import csr_matrix
 from scipy.special import kl_div
 
 import cellfactor as cf
-from benchmarks import annotation, deconvolution, embedding, ours, report
+from benchmarks import ours, report
 from benchmarks.common import Method, blind, installed, log_normalised, upper_cased
 from benchmarks.peers import annotation as annotation_peers
 from benchmarks.peers import deconvolution as deconvolution_peers
 from benchmarks.peers import embedding as embedding_peers
 from benchmarks.peers import factorize as sklearn_nmf
+from benchmarks.suites import annotation, deconvolution, embedding
 
 # name: the files that are stacked, and the number of factors
 MATRICES = {

@@ -8,8 +8,8 @@ import scanpy as sc
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.semi_supervised import LabelSpreading
 
-from benchmarks.annotation import Task
 from benchmarks.common import Method, log_normalised, principal_components, upper_cased
+from benchmarks.suites.annotation import Task
 
 WITH_LABELS = ("labels + markers", "labels")
 WITH_REFERENCE = ("reference + markers", "reference")

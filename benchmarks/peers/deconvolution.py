@@ -11,7 +11,7 @@ from scipy.special import kl_div
 from sklearn.decomposition import NMF, LatentDirichletAllocation
 
 from benchmarks.common import Method
-from benchmarks.deconvolution import Task
+from benchmarks.suites.deconvolution import Task
 
 FREE = ("free", "regions")
 WITH_REFERENCE = ("reference", "shifted")

@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.decomposition import NMF
 
 from benchmarks.common import Method, log_normalised, principal_components, variable_genes
-from benchmarks.embedding import Task
+from benchmarks.suites.embedding import Task
 
 
 def pca(task: Task) -> np.ndarray:

@@ -19,7 +19,7 @@ from sklearn.metrics import adjusted_rand_score, roc_auc_score
 
 import cellfactor as cf
 from benchmarks.common import read_markers
-from benchmarks.deconvolution import COLUMNS, Task, _correlations, _task, tasks
+from benchmarks.suites.deconvolution import COLUMNS, Task, _correlations, _task, tasks
 
 # Darmanis has full-length reads, which no spot has, so it serves only as a reference.
 MIXTURES = (

@@ -14,7 +14,7 @@ from sklearn.neighbors import NearestNeighbors
 
 import cellfactor as cf
 from benchmarks.common import blind, installed, log_normalised, principal_components
-from benchmarks.embedding import DATASETS, Task
+from benchmarks.suites.embedding import DATASETS, Task
 
 SEEDS = (0, 1, 2)
 PCA = "PCA"

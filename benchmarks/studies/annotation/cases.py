@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 import cellfactor as cf
-from benchmarks import annotation
-from benchmarks.annotation import Task
 from benchmarks.common import LABEL, blind
+from benchmarks.suites import annotation
+from benchmarks.suites.annotation import Task
 
 
 def truth(task: Task) -> np.ndarray:

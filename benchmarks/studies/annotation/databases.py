@@ -7,8 +7,8 @@ from pathlib import Path
 import pandas as pd
 
 import cellfactor as cf
-from benchmarks import annotation
 from benchmarks.studies.annotation.cases import fit, truth
+from benchmarks.suites import annotation
 
 FILES = {
     "ScType": "ScTypeDB_full.xlsx",

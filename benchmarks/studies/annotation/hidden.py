@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.annotation import SETTINGS, Task
 from benchmarks.common import LABEL
 from benchmarks.studies.annotation.cases import dataset, first_draws, fit, score_only, truth, with_labels
+from benchmarks.suites.annotation import SETTINGS, Task
 
 FEWEST_CELLS = 50
 GOAL = 0.8

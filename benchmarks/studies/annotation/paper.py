@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 import cellfactor as cf
-from benchmarks import annotation
-from benchmarks.annotation import Task
 from benchmarks.studies.annotation.cases import accuracy, draw_labels, fit, take, truth, with_labels
+from benchmarks.suites import annotation
+from benchmarks.suites.annotation import Task
 
 SEEDS = range(5)
 DATASETS = ("baron_mouse", "darmanis")

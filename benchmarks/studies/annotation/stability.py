@@ -9,10 +9,10 @@ import pandas as pd
 from scipy import sparse
 
 import cellfactor as cf
-from benchmarks import annotation
-from benchmarks.annotation import SETTINGS, Task
 from benchmarks.common import LABEL
 from benchmarks.studies.annotation.cases import accuracy, dataset, first_draws, fit, score_only, take, truth
+from benchmarks.suites import annotation
+from benchmarks.suites.annotation import SETTINGS, Task
 
 SEEDS = range(3)
 PER_TYPE, LABELS_PER_TYPE = 20, 2

@@ -1,0 +1,1 @@
+"""The accuracy suites. Each has ``COLUMNS``, the settings and scores of its table, and ``tasks(data, seed)``."""
