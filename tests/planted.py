@@ -1,10 +1,13 @@
 """Small data with known structure."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
+SLOTS = ["obs", "var", "obsm", "varm", "obsp", "varp", "uns", "layers"]
 TYPES = ["A", "B", "C", "D"]
 GENES = [f"G{number:03d}" for number in range(160)]
 MARKERS = {name: GENES[20 * at : 20 * at + 5] for at, name in enumerate(TYPES)}
@@ -46,8 +49,36 @@ def planted_spots(side=14, seed=0):
     return adata
 
 
+def with_background(adata, n_genes=6000):
+    """Add genes that every type has alike, which hold as many counts as the rest, and shuffle the columns."""
+    rng = np.random.default_rng(200)
+    rates, order = rng.dirichlet(np.full(n_genes, 2.0)), rng.permutation(n_genes + adata.n_vars)
+    depths = np.asarray(adata.X.sum(axis=1))
+    background = np.random.default_rng(int(depths.sum())).poisson(depths * rates).astype(np.float32)
+    var = pd.DataFrame(index=[*adata.var_names, *(f"B{number:04d}" for number in range(n_genes))])
+    counts = sparse.hstack([adata.X, sparse.csr_matrix(background)], format="csr")
+    return AnnData(counts[:, order], adata.obs.copy(), var.iloc[order], obsm=dict(adata.obsm))
+
+
+def slot_names(adata):
+    return [list(getattr(adata, slot).keys()) for slot in SLOTS]
+
+
 def snapshot(adata):
-    """Everything that a failed call must leave alone."""
-    slots = [list(getattr(adata, slot).keys()) for slot in ("obs", "var", "obsm", "varm", "obsp", "uns", "layers")]
-    values = adata.X.toarray() if sparse.issparse(adata.X) else np.asarray(adata.X)
-    return slots, values.tobytes()
+    """Everything that a failed call must leave alone, by value."""
+    raw = None if adata.raw is None else (adata.raw.X, adata.raw.var)
+    return fingerprint({"X": adata.X, "raw": raw, **{slot: getattr(adata, slot) for slot in SLOTS}})
+
+
+def fingerprint(value):
+    if isinstance(value, pd.DataFrame):
+        return list(value.index), [
+            (name, repr(column.dtype), list(map(repr, column))) for name, column in value.items()
+        ]
+    if isinstance(value, Mapping):
+        return {name: fingerprint(entry) for name, entry in value.items()}
+    if sparse.issparse(value):
+        return value.format, fingerprint(value.toarray())
+    if isinstance(value, np.ndarray) and value.dtype != object:
+        return value.shape, str(value.dtype), value.tobytes()
+    return [fingerprint(entry) for entry in value] if isinstance(value, list | tuple | np.ndarray) else repr(value)

@@ -150,7 +150,7 @@ def test_the_loadings_explain_the_calls(cells):
 
 
 def test_a_sketch_learns_for_all_cells(monkeypatch):
-    monkeypatch.setattr("cellfactor.input._sketch.SKETCH_SIZE", 200)
+    monkeypatch.setattr("cellfactor.geometry._sketch.SKETCH_SIZE", 200)
     cells = planted_cells(1000)
     cf.tl.annotate_anmf(cells, **evidence("markers labels", cells))
     assert accuracy(cells) > 0.98

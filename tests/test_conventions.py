@@ -12,6 +12,8 @@ MODULES = ["pp", "tl", "pl", "get", "metrics", "datasets"]
 FUNCTIONS = {
     "factorize": cf.factorize,
     "read_markers": cf.read_markers,
+    "read_model": cf.read_model,
+    "save_model": cf.save_model,
     **{
         f"{module}.{name}": getattr(getattr(cf, module), name)
         for module in MODULES

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 import scanpy as sc
 from matplotlib.colors import to_hex
-from planted import GENES, MARKERS, planted_cells, planted_spots
+from planted import GENES, MARKERS, planted_cells, planted_spots, snapshot
 from sklearn.metrics import adjusted_rand_score
 from sklearn.neighbors import NearestNeighbors
 
@@ -102,6 +102,47 @@ def test_squidpy_draws_our_results_in_our_colours(sq, visium):
     assert drawn == [to_hex(palette[name]) for name in visium.obs["snmf"]]
     np.testing.assert_allclose(np.sort(entropy.collections[0].get_array()), np.sort(visium.obs["snmf_entropy"]))
     np.testing.assert_allclose(np.sort(share.collections[0].get_array()), np.sort(visium.obsm["snmf_proportions"]["A"]))
+
+
+def test_squidpy_draws_and_tests_proportions_under_their_true_names(sq, visium):
+    cf.tl.snmf_deconvolve(visium, markers=AWKWARD)
+    before = snapshot(visium)
+    types = cf.get.as_anndata(visium)
+    drawn = sq.pl.spatial_scatter(types, color="NK/T", return_ax=True)
+    assert drawn.images
+    expected = np.sort(visium.obsm["snmf_proportions"]["NK_T"])
+    np.testing.assert_allclose(np.sort(drawn.collections[0].get_array()), expected)
+    sq.gr.spatial_neighbors_knn(types, n_neighs=4)
+    sq.gr.spatial_autocorr(types)
+    assert (types.uns["moranI"].loc[list(AWKWARD), "I"] > 0.8).all()
+    assert snapshot(visium) == before
+
+
+@pytest.mark.parametrize("key", ["anmf", "gpnmf"])
+def test_scanpy_draws_and_tests_scores_under_their_true_names(cells, key):
+    cf.tl.gpnmf(cells, 4)
+    cf.tl.annotate_anmf(cells, AWKWARD)
+    sc.pp.log1p(cells)
+    cells.raw, cells.obsm["X_umap"] = cells.copy(), cells.obsm["X_gpnmf"][:, :2]
+    before = snapshot(cells)
+    factors = cf.get.as_anndata(cells, key=key)
+    names = list(AWKWARD) if key == "anmf" else [f"factor_{number}" for number in (1, 2, 3, 4)]
+    drawn = sc.pl.umap(factors, color=names[0], show=False).collections[0].get_array()
+    np.testing.assert_allclose(np.sort(drawn), np.sort(cells.obsm[f"X_{key}"][:, 0]))
+    sc.pl.dotplot(factors, names, "truth", show=False)
+    sc.tl.rank_genes_groups(factors, "truth", method="wilcoxon")
+    leaders = list(factors.uns["rank_genes_groups"]["names"][0])
+    assert (leaders if key == "anmf" else sorted(leaders)) == names
+    sc.pp.scale(factors)
+    assert snapshot(cells) == before
+
+
+def test_a_factor_named_like_a_column_of_obs(cells):
+    cf.tl.annotate_anmf(cells, MARKERS)
+    cells.obs["A"] = 7.0
+    with pytest.warns(UserWarning, match="'A'.*_obs"):
+        table = sc.get.obs_df(cf.get.as_anndata(cells), ["A", "A_obs"])
+    np.testing.assert_array_equal(table, np.column_stack([cells.obsm["X_anmf"][:, 0], cells.obs["A"]]))
 
 
 @pytest.mark.parametrize(("builder", "n_neighs"), [("spatial_neighbors_grid", 4), ("spatial_neighbors_knn", 6)])

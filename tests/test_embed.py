@@ -64,7 +64,7 @@ def test_a_path_stays_a_path():
 
 @pytest.mark.parametrize("sketch", [5000, 50])
 def test_batch_key_keeps_batch_out(device, sketch, monkeypatch):
-    monkeypatch.setattr("cellfactor.input._sketch.SKETCH_SIZE", sketch)
+    monkeypatch.setattr("cellfactor.geometry._sketch.SKETCH_SIZE", sketch)
     cells, rng = planted_cells(600), np.random.default_rng(0)
     cells.obs["batch"] = np.arange(600) % 2
     cells.X = rng.binomial(

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import scanpy as sc
 from numpy.testing import assert_allclose
-from planted import MARKERS, planted_cells, planted_spots, snapshot
+from planted import MARKERS, planted_cells, planted_spots, slot_names, snapshot
 from scipy import sparse
 
 import cellfactor as cf
@@ -201,10 +201,10 @@ def test_empty_rows_and_genes_are_flagged_and_change_nothing(tool):
 def test_storage_changes_nothing_and_is_untouched(tool, form):
     adata = tool.data()
     adata.X = form(adata.X)
-    before = snapshot(adata)[1]
+    before = snapshot(adata)["X"]
     tool.run(adata)
     tool.assert_same(np.asarray(adata.obsm[tool.slot]))
-    assert snapshot(adata)[1] == before
+    assert snapshot(adata)["X"] == before
 
 
 @pytest.mark.filterwarnings("ignore::anndata.ImplicitModificationWarning")
@@ -222,7 +222,9 @@ def test_key_added_and_copy(tool):
     before = snapshot(adata)
     fitted = tool.run(adata, key_added="mine", copy=True)
     assert snapshot(adata) == before
-    added = {name for old, new in zip(before[0], snapshot(fitted)[0], strict=True) for name in set(new) - set(old)}
+    added = {
+        name for old, new in zip(slot_names(adata), slot_names(fitted), strict=True) for name in set(new) - set(old)
+    }
     assert {"mine", "mine_loadings", "mine_used", "mine_empty", tool.slot.replace(tool.key, "mine")} <= added
     assert all("mine" in name for name in added)
 
@@ -234,12 +236,16 @@ def test_mask_var(tool):
     assert (adata.var[f"{tool.key}_used"] == adata.var["wanted"]).all()
 
 
-def test_an_interrupt_leaves_the_object_alone(tool, monkeypatch):
+@pytest.mark.parametrize("fitted_before", [False, True])
+def test_an_interrupt_leaves_the_object_alone(tool, monkeypatch, fitted_before):
     def interrupt(*_):
         raise KeyboardInterrupt
 
+    adata = tool.data()
+    if fitted_before:  # a second fit adds no key, so only the values can tell
+        tool.run(adata, mask_var=np.arange(adata.n_vars) < 100)
     monkeypatch.setattr("tqdm.tqdm.update", interrupt)
-    tool.refuses(tool.data(), KeyboardInterrupt, None)
+    tool.refuses(adata, KeyboardInterrupt, None)
 
 
 @pytest.mark.parametrize(("verbosity", "patience", "shown"), [(1, 0, True), (0, 0, False), (1, 60, False)])

@@ -4,7 +4,7 @@ import pytest
 from anndata import AnnData
 
 import cellfactor as cf
-from cellfactor._results import write_fit
+from cellfactor.results import write_fit
 
 # One gene a row: its markers for the types A, B and C, then its loadings on their factors.
 GENES = np.array(

@@ -6,7 +6,8 @@ from anndata import AnnData, read_h5ad
 from matplotlib.colors import to_hex, to_rgb, to_rgba_array
 
 import cellfactor as cf
-from cellfactor._results import named_categories, write_fit
+from cellfactor._names import named_categories
+from cellfactor.results import write_fit
 
 # Names that matplotlib would read as broken mathematics, or hide from a legend.
 TYPES = ["NK/T", r"$\bad{$", "_rare", "B"]
@@ -47,7 +48,7 @@ def fitted(tool, *, side=6, types=TYPES, markers=True, **params):
         empty=empty,
         record={"params": {"gene_symbols": "symbol", **params}},
         markers=marks if markers else None,
-        obs={
+        by_row={
             "": named_categories(np.where(empty, -1, scores.argmax(axis=1)), types),
             "_entropy": -(scores * np.log(scores)).sum(axis=1),
         },

@@ -2,7 +2,7 @@ import anndata as ad
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from planted import MARKERS, planted_cells, planted_spots, snapshot
+from planted import MARKERS, planted_cells, planted_spots, slot_names, snapshot
 
 import cellfactor as cf
 
@@ -41,7 +41,7 @@ def test_the_fitted_data_gives_back_the_fit_in_the_same_slots(case, device):
     fresh, fitted, slot = case
     cf.tl.project(fresh, fitted, device=device)
     assert distance(fresh, fitted, slot) < 0.1
-    for found, expected in zip(snapshot(fresh)[0], snapshot(fitted)[0], strict=True):
+    for found, expected in zip(slot_names(fresh), slot_names(fitted), strict=True):
         assert set(found) == set(expected) - {"anmf_markers"}
 
 

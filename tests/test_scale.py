@@ -118,7 +118,7 @@ def test_a_matrix_larger_than_the_workers_memory(da, client):
 
 
 def test_a_rare_type_survives_the_sketch(monkeypatch):
-    monkeypatch.setattr("cellfactor.input._sketch.SKETCH_SIZE", 1000)
+    monkeypatch.setattr("cellfactor.geometry._sketch.SKETCH_SIZE", 1000)
     rng = np.random.default_rng(0)
     kinds = np.where(np.arange(20_000) % 500 == 0, 3, rng.integers(3, size=20_000))
     cells = ad.AnnData(sparse.csr_matrix(rng.poisson(400 * signatures()[kinds])), var=planted_cells().var)

@@ -7,3 +7,6 @@ from . import tl as tl
 from ._factorize import Factorization as Factorization
 from ._factorize import factorize as factorize
 from ._read_markers import read_markers as read_markers
+from ._read_model import SavedModel as SavedModel
+from ._read_model import read_model as read_model
+from ._save_model import save_model as save_model

@@ -12,11 +12,11 @@ from cellfactor.solvers import (
     LeastSquares,
     Stop,
     check_rank,
+    fit_dispersion,
     make_start,
     merged_counts,
     merged_dispersed,
     merged_squares,
-    settle_dispersion,
 )
 
 if TYPE_CHECKING:
@@ -89,6 +89,6 @@ def factorize(
         start = make_start(matrix, n_components, init, generator)
     if loss != "gamma_poisson":
         return (LeastSquares if loss == "frobenius" else Counts)(matrix).run(start).advance(stop).result()
-    solver, settled = settle_dispersion(Counts(matrix), start, 3, Stop(10, 0))
+    solver, settled = fit_dispersion(Counts(matrix), start, 3, Stop(10, 0))
     result = solver.run(settled if init is None else start).advance(stop).result()
     return replace(result, dispersion=matrix.device.to_host(solver.dispersion))

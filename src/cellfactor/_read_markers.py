@@ -5,10 +5,7 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from cellfactor.input._marker_files import load
-from cellfactor.input._marker_grid import grid_table
-from cellfactor.input._marker_layouts import from_columns
-from cellfactor.input._marker_table import N_TOP, marker_table
+from cellfactor.markers import N_TOP, from_columns, grid_table, load, marker_table
 
 if TYPE_CHECKING:
     from collections.abc import Sequence

@@ -1,5 +1,6 @@
-"""Tidy tables from a stored fit."""
+"""A stored fit as a tidy table, or as an object of its own."""
 
+from cellfactor.get._as_anndata import as_anndata
 from cellfactor.get._top_genes import top_genes
 
-__all__ = ["top_genes"]
+__all__ = ["as_anndata", "top_genes"]

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from cellfactor._results import read_fit
+from cellfactor.results import read_fit
 
 if TYPE_CHECKING:
     from anndata import AnnData
     from numpy.typing import NDArray
 
-    from cellfactor._results import Fit
+    from cellfactor.results import Fit
 
 
 def top_genes(adata: AnnData, key: str | None = None, *, n_genes: int = 10) -> pd.DataFrame:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cellfactor._messages import some
+from cellfactor.geometry import renumbered
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -34,8 +35,3 @@ def read_groups(adata: AnnData, key: str | None, argument: str, kept: NDArray[np
             f"{argument}={key!r} is missing for {(codes < 0).sum()} rows. Fill them in, or drop those rows."
         )
     return renumbered(codes[kept])
-
-
-def renumbered(groups: NDArray[np.intp]) -> NDArray[np.intp]:
-    """Close the gaps that dropping rows leaves among group numbers."""
-    return (np.cumsum(np.bincount(groups) > 0) - 1)[groups]

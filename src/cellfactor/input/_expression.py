@@ -2,26 +2,23 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from cellfactor.geometry import Expression
 from cellfactor.input._columns import lookup
-from cellfactor.input._genes import find_genes, gene_names
+from cellfactor.input._genes import gene_names
 from cellfactor.input._scale import log_base
-from cellfactor.kernels import TINY, as_matrix, check_values, pick_device, summarize
+from cellfactor.kernels import as_matrix, check_values, pick_device, summarize
 
 if TYPE_CHECKING:
-    from numpy.typing import ArrayLike, NDArray
-
-    from cellfactor.kernels import Array, Matrix
+    pass
 
 Values = Literal["auto", "counts", "log"]
-
-TARGET_SUM = 1e4
 
 
 @dataclass(frozen=True)
@@ -52,78 +49,18 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Expression:
-    """Checked values on the scale of counts, without empty cells, and with one column for each distinct gene."""
+class Data:
+    """An object's expression, with what relates it to the object's `var`."""
 
-    counts: Matrix
-    totals: Array
-    """The sum of each row."""
-    genes: pd.Index
-    kept: NDArray[np.bool_]
-    """Which rows of the object these are."""
+    expression: Expression
+    source: Source
     var: pd.DataFrame
     """The matrix's own gene table, for hints in errors."""
     var_genes: pd.Index
     """The name of each row of the object's `var`, which `.raw` may not share."""
 
-    def normalized(self, columns: NDArray[np.integer]) -> Matrix:
-        """Return some genes, with all of a cell's genes scaled to 10,000 counts."""
-        return self.counts.take_columns(columns).scale_rows(TARGET_SUM / self.totals)
 
-    def logged(self, columns: NDArray[np.integer]) -> Matrix:
-        """Return `log1p` of `normalized`."""
-        return self.normalized(columns).map_values(self.counts.xp.log1p)
-
-    def take_rows(self, keep: NDArray[np.bool_]) -> Expression:
-        """Keep the rows that a mask over the whole object picks."""
-        return self.take_own_rows(keep[self.kept])
-
-    def take_own_rows(self, keep: NDArray[np.bool_]) -> Expression:
-        """Keep the rows that a mask over these rows picks."""
-        totals = self.totals[self.counts.xp.asarray(keep)]
-        return replace(self, counts=self.counts.take_rows(keep), totals=totals, kept=self.by_obs(keep, False))
-
-    def persisted(self) -> Expression:
-        """Carry out the lazy steps, for a sample of the rows that several passes will read."""
-        return self if self.kept.mean() > 0.5 else replace(self, counts=self.counts.rejoined())
-
-    def empty_in(self, columns: NDArray[np.integer]) -> NDArray[np.bool_]:
-        """Flag each row of the object that has no counts in these genes."""
-        chosen = self.counts.device.floats(np.isin(np.arange(len(self.genes)), columns)[:, None])
-        return self.by_obs(self.counts.device.to_host(self.counts.dot(chosen))[:, 0] == 0, True)
-
-    def unit_logged(self, columns: NDArray[np.integer]) -> Matrix:
-        """Return `log1p` of some genes' counts, with each row scaled to unit length."""
-        xp = self.counts.xp
-        logged = self.counts.take_columns(columns).map_values(xp.log1p).persist()
-        return logged.scale_rows(1 / xp.sqrt(logged.map_values(xp.square).row_sums() + TINY))
-
-    def by_obs(self, values: ArrayLike, fill: Any = 0) -> NDArray[Any]:
-        """Give values for these rows a place among all of the object's."""
-        values = np.asarray(values)
-        spread = np.full((len(self.kept), *values.shape[1:]), fill, values.dtype)
-        spread[self.kept] = values
-        return spread
-
-    def by_var(self, columns: NDArray[np.integer], values: ArrayLike) -> NDArray[Any]:
-        """Give values for some genes a place among all of the object's, with zeros for the rest."""
-        values = np.asarray(values)
-        padded = np.concatenate([values, np.zeros((1, *values.shape[1:]), values.dtype)])
-        return padded[self.genes[columns].get_indexer(self.var_genes)]
-
-    def masked_genes(self, adata: AnnData, mask_var: str | ArrayLike | None) -> NDArray[np.bool_] | None:
-        """Turn `mask_var` into a mask over these genes."""
-        if mask_var is None:
-            return None
-        mask = np.asarray(
-            lookup(adata.var, mask_var, "mask_var", "adata.var") if isinstance(mask_var, str) else mask_var
-        )
-        if mask.dtype != bool or mask.shape != (adata.n_vars,) or not mask.any():
-            raise ValueError(f"mask_var must be True or False for each of the {adata.n_vars} genes, and keep some.")
-        return np.isin(np.arange(len(self.genes)), find_genes(self.var_genes[mask], self.genes))
-
-
-def read_expression(adata: AnnData, source: Source, device: str | None, *, needs_counts: bool = False) -> Expression:
+def read_expression(adata: AnnData, source: Source, device: str | None, *, needs_counts: bool = False) -> Data:
     """Read the matrix that `source` names. Logged values are refused for a count model, and otherwise undone."""
     for name in ("obs", "var"):
         if hasattr(table := getattr(adata, name), "to_memory"):  # as `anndata.experimental.read_lazy` leaves them
@@ -159,12 +96,12 @@ def read_expression(adata: AnnData, source: Source, device: str | None, *, needs
     var_genes = gene_names(adata.var, source.gene_symbols) if source.use_raw else names
     if source.use_raw and source.gene_symbols in var and var.index.is_unique:
         var_genes = pd.Index(pd.Series(genes[groups], var.index).reindex(adata.var_names), dtype=object)
-    expression = Expression(matrix, totals, genes, np.ones(adata.n_obs, bool), var, var_genes)
-    return expression.take_rows(matrix.device.to_host(totals > 0))
+    expression = Expression(matrix, totals, genes, np.ones(adata.n_obs, bool))
+    return Data(expression.take_rows(matrix.device.to_host(totals > 0)), source, var, var_genes)
 
 
-def check_symbols(gene_symbols: str | None, adata: AnnData, reference: AnnData | None = None) -> None:
-    """Refuse a `gene_symbols` that none of the objects has."""
+def check_objects(adata: AnnData, reference: AnnData | None = None, gene_symbols: str | None = None) -> None:
+    """Refuse what is no AnnData, and a `gene_symbols` that none of the objects has."""
     for name, value in [("adata", adata), ("reference", reference)]:
         if not isinstance(value, AnnData) and (name == "adata" or value is not None):
             raise TypeError(

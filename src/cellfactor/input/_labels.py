@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from cellfactor._messages import some
-from cellfactor._results import UNKNOWN, column_names
+from cellfactor._names import UNKNOWN, column_names, type_key
 from cellfactor.input._columns import lookup
 from cellfactor.input._expression import read_expression
 from cellfactor.input._genes import pair_genes, symbols_hint
-from cellfactor.input._marker_text import type_key
+from cellfactor.methods import Reference
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     from anndata import AnnData
     from numpy.typing import NDArray
 
-    from cellfactor.input._expression import Expression, Source
+    from cellfactor.geometry import Expression
+    from cellfactor.input._expression import Data, Source
     from cellfactor.input._genes import Counterparts
 
 _MIN_SHARED_GENES = 10
@@ -57,20 +58,10 @@ class TypeNames:
         return places[codes]
 
 
-@dataclass(frozen=True)
-class Reference:
-    """The labelled cells of a reference."""
-
-    expression: Expression
-    labels: NDArray[np.intp]
-    columns: NDArray[np.intp]
-    """For each gene of the query, its column here, or -1."""
-
-
-def read_labels(adata: AnnData, key: str | None, expression: Expression, types: TypeNames) -> NDArray[np.intp]:
+def read_labels(adata: AnnData, key: str | None, expression: Expression, types: TypeNames) -> NDArray[np.intp] | None:
     """Return the type number of each row of `expression`, -1 where it has no label."""
     if key is None:
-        return np.full(expression.counts.shape[0], -1)
+        return None
     return types.add_labels(lookup(adata.obs, key, "labels_key", "adata.obs")[expression.kept])
 
 
@@ -78,7 +69,7 @@ def read_reference(
     reference: AnnData | None,
     labels_key: str | None,
     source: Source,
-    query: Expression,
+    data: Data,
     types: TypeNames,
     orthologues: Counterparts,
     *,
@@ -95,7 +86,9 @@ def read_reference(
         )
     column = lookup(reference.obs, labels_key, "reference_labels_key", "reference.obs")
     source = replace(source, owner="reference")
-    expression = read_expression(reference, source, query.counts.device.name, needs_counts=needs_counts)
+    query = data.expression
+    theirs_data = read_expression(reference, source, query.counts.device.name, needs_counts=needs_counts)
+    expression = theirs_data.expression
     labels = types.add_labels(column[expression.kept])
     if (labels < 0).all():
         raise ValueError(
@@ -105,11 +98,11 @@ def read_reference(
     own, theirs = pair_genes(query.genes, expression.genes, orthologues)
     fewest = min(len(query.genes), len(expression.genes))
     if len(own) < max(min(_MIN_SHARED_GENES, fewest), _MIN_SHARED_PART * fewest):
-        hint = symbols_hint(expression.genes, query.var) or symbols_hint(query.genes, expression.var, "reference")
+        hint = symbols_hint(expression.genes, data.var) or symbols_hint(query.genes, theirs_data.var, "reference")
         raise ValueError(
             f"The reference ({some(expression.genes[:3])}, ...) shares only {len(own)} genes with the data "
             f"({some(query.genes[:3])}, ...). {hint or 'Give both the same kind of gene name, such as symbols.'}"
         )
     columns = np.full(len(query.genes), -1)
     columns[own] = theirs
-    return Reference(expression.take_own_rows(labels >= 0), labels[labels >= 0], columns)
+    return Reference(expression.take_rows(labels >= 0), labels[labels >= 0], columns)

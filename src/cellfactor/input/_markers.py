@@ -9,16 +9,16 @@ import numpy as np
 import pandas as pd
 
 from cellfactor._messages import some, warn
-from cellfactor._results import column_name
+from cellfactor._names import column_name
 from cellfactor.input._genes import find_genes, symbols_hint
-from cellfactor.input._marker_table import marker_table
+from cellfactor.markers._table import marker_table
 
 if TYPE_CHECKING:
     from anndata import AnnData
     from numpy.typing import NDArray
 
     from cellfactor.input._genes import Counterparts
-    from cellfactor.input._marker_table import Markers
+    from cellfactor.markers import Markers
 
 
 @dataclass(frozen=True)

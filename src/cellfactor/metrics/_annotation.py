@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import accuracy_score, f1_score
 
-from cellfactor._results import UNKNOWN
-from cellfactor.input._marker_text import as_text, type_key
+from cellfactor._names import UNKNOWN, type_key
+from cellfactor.markers import as_text
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray

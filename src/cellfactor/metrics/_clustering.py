@@ -10,7 +10,7 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 from sklearn.metrics.cluster import contingency_matrix
 
-from cellfactor._results import UNKNOWN
+from cellfactor._names import UNKNOWN
 
 if TYPE_CHECKING:
     from collections.abc import Hashable

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from cellfactor._results import read_fit
+from cellfactor.results import read_fit
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
-    from cellfactor._results import Fit
+    from cellfactor.results import Fit
 
 
 def marker_shares(adata: AnnData, key: str = "anmf") -> pd.DataFrame:

@@ -9,8 +9,7 @@ import pandas as pd
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import jensenshannon
 
-from cellfactor._results import column_name
-from cellfactor.input._marker_text import type_key
+from cellfactor._names import column_name, type_key
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray

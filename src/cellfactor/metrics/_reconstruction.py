@@ -7,16 +7,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from cellfactor._results import read_fit
-from cellfactor.input._expression import Source, read_expression
-from cellfactor.input._genes import find_genes
+from cellfactor.input import Source, find_genes, read_expression
 from cellfactor.kernels import TINY, nearest, single_threaded_blas
+from cellfactor.results import read_fit
 
 if TYPE_CHECKING:
     from anndata import AnnData
     from numpy.typing import NDArray
 
-    from cellfactor.input._expression import Expression
+    from cellfactor.geometry import Expression
     from cellfactor.kernels import Array, Matrix
 
 
@@ -31,7 +30,8 @@ class _Reconstruction:
         source = Source(
             fit.params.get("layer"), bool(fit.params["use_raw"]), fit.params["values"], fit.params.get("gene_symbols")
         )
-        self.cells: Expression = read_expression(adata, source, None, needs_counts=True).take_rows(~fit.empty)
+        cells = read_expression(adata, source, None, needs_counts=True).expression
+        self.cells: Expression = cells.take_rows(~fit.empty[cells.kept])
         places = find_genes(fit.record["model"]["genes"], self.cells.genes)
         if (places < 0).any():
             raise ValueError(

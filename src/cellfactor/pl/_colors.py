@@ -10,7 +10,7 @@ import pandas as pd
 import scanpy as sc
 from matplotlib.colors import is_color_like, to_hex, to_rgb
 
-from cellfactor._results import UNKNOWN
+from cellfactor._names import UNKNOWN
 from cellfactor.pl._columns import present_factors
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
     from anndata import AnnData
 
-    from cellfactor._results import Fit
+    from cellfactor.results import Fit
 
 GREY = "#bbbbbb"
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
     from anndata import AnnData
 
-    from cellfactor._results import Fit
+    from cellfactor.results import Fit
 
 
 def obs_column(adata: AnnData, column: str, cure: str) -> pd.Series:

@@ -6,12 +6,12 @@ import matplotlib.pyplot as plt
 import pandas as pd
 
 from cellfactor._docs import shared_arguments
-from cellfactor._results import UNKNOWN, read_fit
-from cellfactor.input._labels import TypeNames
-from cellfactor.input._marker_text import type_key
+from cellfactor._names import UNKNOWN, type_key
+from cellfactor.input import TypeNames
 from cellfactor.pl._colors import fit_colors
 from cellfactor.pl._columns import obs_column
 from cellfactor.pl._heatmap import draw_heatmap, mark_types
+from cellfactor.results import read_fit
 
 if TYPE_CHECKING:
     from anndata import AnnData

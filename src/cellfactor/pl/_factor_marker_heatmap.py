@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from cellfactor._docs import shared_arguments
-from cellfactor._results import read_fit
 from cellfactor.get._top_genes import rank_genes
 from cellfactor.metrics._markers import marker_shares
 from cellfactor.pl._colors import fit_colors
 from cellfactor.pl._columns import choose_factors
 from cellfactor.pl._heatmap import draw_heatmap, mark_types
+from cellfactor.results import read_fit
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from matplotlib.colors import Colormap
     from matplotlib.figure import Figure
 
-    from cellfactor._results import Fit
+    from cellfactor.results import Fit
 
 
 @shared_arguments

@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from cellfactor._docs import shared_arguments
-from cellfactor._results import read_record
 from cellfactor.pl._canvas import Canvas, label_axes, set_title
+from cellfactor.results import read_record
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -43,7 +43,7 @@ def loss_curve(
     >>> cf.tl.snmf_deconvolve(slide, 7)
     >>> cf.pl.loss_curve(slide)
     """
-    key, record = read_record(adata, key)
+    key, record = read_record(adata.uns, key)
     losses = np.atleast_1d(record["loss_history"])
 
     canvas = Canvas(ax, panel_size=(4.2, 3))

@@ -7,12 +7,13 @@ import pandas as pd
 from sklearn.cluster import KMeans
 
 from cellfactor._docs import shared_arguments
-from cellfactor._results import UNKNOWN, read_fit
+from cellfactor._names import UNKNOWN
 from cellfactor.metrics._clustering import match_clusters
 from cellfactor.metrics._reconstruction import rs_scores
 from cellfactor.pl._canvas import Canvas, label_axes, set_title
 from cellfactor.pl._colors import type_colors
 from cellfactor.pl._columns import obs_groups
+from cellfactor.results import read_fit
 
 if TYPE_CHECKING:
     from collections.abc import Sequence

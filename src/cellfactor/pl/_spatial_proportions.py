@@ -9,11 +9,12 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize, to_rgba, to_rgba_array
 
 from cellfactor._docs import shared_arguments
-from cellfactor._results import UNKNOWN, read_fit
+from cellfactor._names import UNKNOWN
 from cellfactor.pl._canvas import Canvas, set_title
 from cellfactor.pl._colors import GREY, fit_colors
 from cellfactor.pl._columns import choose_factors, obs_column, obs_groups
 from cellfactor.pl._sections import read_sections
+from cellfactor.results import read_fit
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -23,8 +24,8 @@ if TYPE_CHECKING:
     from matplotlib.colors import Colormap
     from matplotlib.figure import Figure
 
-    from cellfactor._results import Fit
     from cellfactor.pl._sections import Section
+    from cellfactor.results import Fit
 
 _KINDS = ["panels", "pies", "dominant", "entropy"]
 _OTHER, _OTHER_COLOR = "Other types", "#e8e8e8"

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cellfactor._docs import shared_arguments
-from cellfactor._results import read_fit
 from cellfactor.get._top_genes import top_genes as list_top_genes
 from cellfactor.pl._canvas import Canvas, label_axes, set_title
 from cellfactor.pl._colors import fit_colors
 from cellfactor.pl._columns import choose_factors
+from cellfactor.results import read_fit
 
 if TYPE_CHECKING:
     from collections.abc import Sequence

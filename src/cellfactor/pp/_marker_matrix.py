@@ -6,16 +6,15 @@ import numpy as np
 import pandas as pd
 
 from cellfactor._docs import shared_arguments
-from cellfactor._results import check_key, column_names, destination
-from cellfactor.input._expression import check_symbols
-from cellfactor.input._genes import gene_names, read_orthologues
-from cellfactor.input._markers import read_marker_set
+from cellfactor._names import column_names
+from cellfactor.input import check_objects, gene_names, read_marker_set, read_orthologues
+from cellfactor.results import check_key, destination
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
-    from cellfactor.input._genes import Orthologues
-    from cellfactor.input._marker_table import Markers
+    from cellfactor.input import Orthologues
+    from cellfactor.markers import Markers
 
 
 @shared_arguments
@@ -50,7 +49,7 @@ def marker_matrix(
     >>> cf.pp.marker_matrix(adata, {"B": ["CD79A", "MS4A1"], "NK": ["GNLY", "NKG7"]})  # doctest: +SKIP
     """
     check_key(key_added)
-    check_symbols(gene_symbols, adata)
+    check_objects(adata, gene_symbols=gene_symbols)
     var_genes = gene_names(adata.var, gene_symbols)
     rows, genes = pd.factorize(var_genes)
     matched = read_marker_set(adata, markers, genes, var_genes, adata.var, read_orthologues(orthologues))

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from cellfactor._docs import shared_arguments
-from cellfactor._results import check_key, destination, storable
-from cellfactor.input._columns import lookup
-from cellfactor.input._graphs import gaussian_graph, neighbor_distances
+from cellfactor.geometry import gaussian_graph, neighbor_distances
+from cellfactor.input import lookup
 from cellfactor.kernels import as_matrix, on_device, pick_device, single_threaded_blas, summarize
+from cellfactor.results import check_key, destination, storable
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cellfactor._docs import shared_arguments
-from cellfactor._results import check_key, destination, storable
-from cellfactor.input._space import read_geometry
+from cellfactor.input import read_space
+from cellfactor.results import check_key, destination, storable
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -48,7 +48,7 @@ def spatial_mixing_matrix(
     >>> cf.pp.spatial_mixing_matrix(slide, tau=0.5, library_key="section")  # doctest: +SKIP
     """
     check_key(key_added)
-    shares = read_geometry(adata, np.ones(adata.n_obs, bool), spatial_key, library_key, None, needed=True).mixing(tau)
+    shares = read_space(adata, np.ones(adata.n_obs, bool), spatial_key, library_key, None, needed=True).mixing(tau)
 
     adata = destination(adata, copy)
     adata.obsp[key_added] = shares

@@ -40,7 +40,7 @@ class Counts:
     graph_weight: float = 0.0
     """The prior on the squared Hellinger distance between linked rows' shares, in counts for each unit of weight."""
     score_penalty: Array = None
-    """The price of a count on each factor."""
+    """The penalty for a count on each factor, in nats."""
     n_fixed: int = 0
     """The leading factors whose loadings stay as they start."""
 

@@ -43,7 +43,7 @@ def chi_squares(matrix: Matrix) -> tuple[Array, Array]:
     return (squares * totals.sum() / (totals + TINY) - totals) / len(depths), totals
 
 
-def settle_dispersion(solver: Counts, start: Factors, n_rounds: int, stop: Stop) -> tuple[Counts, Factors]:
+def fit_dispersion(solver: Counts, start: Factors, n_rounds: int, stop: Stop) -> tuple[Counts, Factors]:
     """Take turns at estimating the dispersion and fitting briefly under it. Return the solver and where it got to."""
     solver = with_dispersion(solver, start)
     for _ in range(n_rounds):

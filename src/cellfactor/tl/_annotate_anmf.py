@@ -6,26 +6,17 @@ import numpy as np
 
 from cellfactor._docs import shared_arguments
 from cellfactor._messages import progress_bar
-from cellfactor._results import check_key, destination, history
-from cellfactor.input._columns import read_groups
-from cellfactor.input._evidence import read_evidence
-from cellfactor.input._expression import Source, check_symbols, read_expression
-from cellfactor.input._graphs import stored_graph
+from cellfactor.input import Source, check_objects, marker_frame, read_evidence, read_expression, read_sample
 from cellfactor.kernels import single_threaded_blas
-from cellfactor.solvers import Stop
-from cellfactor.tl._anmf.default import fit_anchored
-from cellfactor.tl._anmf.model import calls
-from cellfactor.tl._anmf.paper import fit_published
-from cellfactor.tl._presets import settings_for
-from cellfactor.tl._store import store
+from cellfactor.methods import annotation, choose_flavor
+from cellfactor.results import check_key, destination, write_result
 
 if TYPE_CHECKING:
     from anndata import AnnData
     from numpy.typing import ArrayLike
 
-    from cellfactor.input._expression import Values
-    from cellfactor.input._genes import Orthologues
-    from cellfactor.input._marker_table import Markers
+    from cellfactor.input import Orthologues, Values
+    from cellfactor.markers import Markers
 
 
 @shared_arguments
@@ -116,9 +107,9 @@ def annotate_anmf(
     >>> cf.tl.annotate_anmf(adata, reference=atlas, reference_labels_key="cell_type")  # doctest: +SKIP
     """
     check_key(key_added)
-    check_symbols(gene_symbols, adata, reference)
-    settings = settings_for(
-        "anmf",
+    check_objects(adata, reference, gene_symbols)
+    chosen = choose_flavor(
+        annotation.FLAVORS,
         flavor,
         n_neighbors=n_neighbors,
         sparsity_weight=sparsity_weight,
@@ -131,14 +122,13 @@ def annotate_anmf(
         max_iter=max_iter,
         tol=tol,
     )
-    source = Source(layer, use_raw, values, gene_symbols)
-    query = read_expression(adata, source, device)
-    batches = read_groups(adata, batch_key, "batch_key", query.kept)
     if batch_key is not None and flavor == "paper":
         raise ValueError("flavor='paper' has no use for batch_key. Leave it out, or use the default flavor.")
-    evidence = read_evidence(
+    data = read_expression(adata, Source(layer, use_raw, values, gene_symbols), device)
+    sample = read_sample(adata, data, batch_key=batch_key, neighbors_key=neighbors_key, mask_var=mask_var)
+    evidence, notes = read_evidence(
         adata,
-        query,
+        data,
         markers=markers,
         labels_key=labels_key,
         reference=reference,
@@ -148,32 +138,11 @@ def annotate_anmf(
     )
     if not evidence.types:
         raise ValueError("Nothing names a type. Pass markers, a labels_key that labels some cells, or a reference.")
-    links = None if neighbors_key is None else stored_graph(adata, neighbors_key, query.kept)
-    mask, generator = query.masked_genes(adata, mask_var), np.random.default_rng(rng)
-    with progress_bar("Annotating") as progress:
-        stop = Stop(settings["max_iter"], settings["tol"], progress)
-        if flavor == "paper":
-            fit = fit_published(query, evidence, mask, links, settings, generator, stop)
-        else:
-            fit = fit_anchored(query, evidence, mask, links, batches, settings, generator, stop)
 
-    n_types, empty = len(evidence.types), query.empty_in(fit.columns)
-    scores = query.by_obs(fit.result.scores) * ~empty[:, None]
-    labels = None if labels_key is None else query.by_obs(evidence.labels, -1)
-    params = {"flavor": flavor, **settings, **source.params, "labels_key": labels_key, "batch_key": batch_key}
+    with progress_bar("Annotating") as progress:
+        result = chosen.model.fit(sample, evidence, chosen.settings, np.random.default_rng(rng), progress)
+
     adata = destination(adata, copy)
-    store(
-        adata,
-        key_added,
-        "anmf",
-        query,
-        fit.columns,
-        factors=evidence.types,
-        scores=scores[:, :n_types],
-        model=fit.model,
-        empty=empty,
-        markers=evidence.markers_by_var(query, n_types),
-        obs=calls(scores, evidence.types, labels, keep_labels=flavor == "default"),
-        record={**history(fit.result), "params": params, **evidence.record},
-    )
+    params = {**data.source.params, "labels_key": labels_key, "batch_key": batch_key}
+    write_result(adata, key_added, result, data.var_genes, params, markers=marker_frame(evidence, data), notes=notes)
     return adata if copy else None

@@ -1,34 +1,21 @@
 from __future__ import annotations
 
-import math
-from dataclasses import replace
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from cellfactor._docs import shared_arguments
 from cellfactor._messages import progress_bar
-from cellfactor._results import check_key, destination, history, numbered_factors
-from cellfactor.input._columns import read_groups, renumbered
-from cellfactor.input._expression import Source, check_symbols, read_expression
-from cellfactor.input._graphs import stored_graph
-from cellfactor.input._selection import excess_variation, top_genes, variability
-from cellfactor.input._sketch import draw_sketch
+from cellfactor.input import Source, check_objects, read_expression, read_sample
 from cellfactor.kernels import single_threaded_blas
-from cellfactor.solvers import Stop, check_rank
-from cellfactor.tl._embed.default import fit_gamma_poisson, place_cells
-from cellfactor.tl._embed.family import fit_family
-from cellfactor.tl._presets import settings_for
-from cellfactor.tl._store import store
+from cellfactor.methods import choose_flavor, embedding
+from cellfactor.results import check_key, destination, write_result
 
 if TYPE_CHECKING:
     from anndata import AnnData
     from numpy.typing import ArrayLike
 
-    from cellfactor.input._expression import Values
-
-_USUAL_RANK = 30
-_SKETCHES = 4  # fine structure takes more cells to learn than types do
+    from cellfactor.input import Values
 
 
 @shared_arguments
@@ -97,9 +84,9 @@ def gpnmf(
     >>> sc.pp.neighbors(adata, use_rep="X_gpnmf")  # doctest: +SKIP
     """
     check_key(key_added)
-    check_symbols(gene_symbols, adata)
-    settings = settings_for(
-        "gpnmf",
+    check_objects(adata, gene_symbols=gene_symbols)
+    chosen = choose_flavor(
+        embedding.FLAVORS,
         flavor,
         n_neighbors=n_neighbors,
         graph_weight=graph_weight,
@@ -107,51 +94,15 @@ def gpnmf(
         max_iter=max_iter,
         tol=tol,
     )
-    source = Source(layer, use_raw, values, gene_symbols)
-    cells = read_expression(adata, source, device, needs_counts=True)
     if batch_key is not None and flavor != "default":
         raise ValueError(f"flavor={flavor!r} has no use for batch_key. Leave it out, or use the default flavor.")
-    generator, mask = np.random.default_rng(rng), cells.masked_genes(adata, mask_var)
-    sketched = flavor == "default" and neighbors_key is None
-    sample = cells.take_own_rows(draw_sketch(cells, generator, scale=_SKETCHES)).persisted() if sketched else cells
-    scores = (
-        excess_variation(sample.counts) if flavor == "default" else variability([cells], [np.arange(len(cells.genes))])
-    )
-    columns = top_genes(scores, cells.genes, settings["n_top_genes"], mask)
-    full = ~cells.empty_in(columns)
-    cells, sample = cells.take_rows(full), sample.take_rows(full)
+    data = read_expression(adata, Source(layer, use_raw, values, gene_symbols), device, needs_counts=True)
+    sample = read_sample(adata, data, batch_key=batch_key, neighbors_key=neighbors_key, mask_var=mask_var)
 
-    shape = (sample.counts.shape[0], len(columns))
-    usual = min(_USUAL_RANK, math.isqrt(min(shape))) if flavor == "default" else min(math.isqrt(shape[1]), shape[0])
-    rank = usual if n_components is None else n_components
-    check_rank(rank, shape, ("cells", "genes"))
-    batches = read_groups(adata, batch_key, "batch_key", cells.kept)
-    links = None if neighbors_key is None else stored_graph(adata, neighbors_key, cells.kept)
-    params = {"flavor": flavor, "n_components": rank, "batch_key": batch_key, **settings, **source.params}
     with progress_bar("Embedding") as progress:
-        stop = Stop(settings["max_iter"], settings["tol"], progress)
-        if flavor != "default":
-            fit = fit_family(cells.unit_logged(columns).persist(), rank, links, params, generator, stop)
-        else:
-            own_batches = renumbered(batches[sample.kept[cells.kept]])
-            fit = fit_gamma_poisson(sample, columns, rank, own_batches, links, settings, generator, stop)
-            if shape[0] < len(batches):
-                placed = place_cells(
-                    cells, columns, fit.model, batches if batches.any() else None, settings["n_neighbors"], stop
-                )
-                fit = replace(placed, result=replace(fit.result, scores=placed.result.scores))
+        result = chosen.model.fit(sample, n_components, chosen.settings, np.random.default_rng(rng), progress)
 
     adata = destination(adata, copy)
-    store(
-        adata,
-        key_added,
-        "gpnmf",
-        cells,
-        columns,
-        factors=numbered_factors(rank),
-        scores=cells.by_obs(fit.coordinates),
-        model=fit.model,
-        usages=cells.by_obs(fit.result.scores),
-        record={**history(fit.result), "params": params},
-    )
+    params = {**data.source.params, "n_components": len(result.model.factors), "batch_key": batch_key}
+    write_result(adata, key_added, result, data.var_genes, params)
     return adata if copy else None

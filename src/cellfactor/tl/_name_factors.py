@@ -1,30 +1,20 @@
 from __future__ import annotations
 
-from itertools import chain, count
 from typing import TYPE_CHECKING
 
-import numpy as np
 import pandas as pd
 from anndata import AnnData
 
 from cellfactor._docs import shared_arguments
 from cellfactor._messages import warn
-from cellfactor._results import column_name, column_names, destination, read_fit, write_fit
-from cellfactor.input._evidence import read_evidence
-from cellfactor.input._expression import Source, check_symbols, read_expression
-from cellfactor.input._marker_text import type_key
-from cellfactor.kernels import TINY
-from cellfactor.tl._snmf.signatures import reference_signatures
+from cellfactor._names import column_names
+from cellfactor.input import Source, check_objects, read_evidence, read_expression
+from cellfactor.methods.deconvolution import MIN_SCORE, match_scores, matched_names
+from cellfactor.results import destination, read_fit, write_fit
 
 if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from cellfactor.input._evidence import Evidence
-    from cellfactor.input._genes import Orthologues
-    from cellfactor.input._landscape import Floats
-    from cellfactor.input._marker_table import Markers
-
-_MIN_SCORE = 0.4
+    from cellfactor.input import Orthologues
+    from cellfactor.markers import Markers
 
 
 @shared_arguments
@@ -76,7 +66,7 @@ def name_factors(
     >>> sorted(slide.obsm["snmf_proportions"])
     ['type_0', 'type_1', 'type_2']
     """
-    check_symbols(gene_symbols, adata, reference)
+    check_objects(adata, reference, gene_symbols)
     fit = read_fit(adata, key, "snmf")
     if markers is None and reference is None:
         raise ValueError("There is nothing to take the names from. Pass markers, a reference, or both.")
@@ -86,7 +76,7 @@ def name_factors(
     # The loadings stand in for the counts, which the user may have scaled or dropped since the fit.
     source = Source(values="counts", gene_symbols=gene_symbols)
     profiles = read_expression(AnnData(fit.loadings.T, var=adata.var.copy()), source, "cpu")
-    evidence = read_evidence(
+    evidence, notes = read_evidence(
         adata,
         profiles,
         markers=markers,
@@ -95,10 +85,10 @@ def name_factors(
         reference_source=Source(reference_layer, gene_symbols=gene_symbols),
         orthologues=orthologues,
     )
-    scores = _match_scores(fit.loadings[~profiles.var_genes.duplicated()], evidence)
-    if scores.max() < _MIN_SCORE:
+    scores = match_scores(fit.loadings[~profiles.var_genes.duplicated()], evidence)
+    if scores.max() < MIN_SCORE:
         warn(f"No factor matches any type, so none is renamed. See uns[{key!r}]['match_scores'] and cf.get.top_genes.")
-    names = _new_names(fit.factors, evidence.types, scores)
+    names = matched_names(fit.factors, evidence.types, scores)
     table = pd.DataFrame(scores, pd.Index(names, dtype=object), column_names(evidence.types))
     renamed = dict(zip(fit.factors, names, strict=True))
     obs = {"": adata.obs[key].astype("category").cat.rename_categories(renamed).array} if key in adata.obs else {}
@@ -115,66 +105,9 @@ def name_factors(
         used=fit.used,
         empty=fit.empty,
         markers=fit.markers,
-        obs=obs,
-        record={**fit.record, **evidence.record, "factors": np.array(names, object), "match_scores": table},
+        by_row=obs,
+        record={**fit.record, **notes, "match_scores": table},
     )
     if colors is not None:  # the categories keep their order, so the palette still fits
         adata.uns[f"{key}_colors"] = colors
     return adata if copy else None
-
-
-def _match_scores(loadings: Floats, evidence: Evidence) -> NDArray[np.float64]:
-    """Return factors by types: the mean over the kinds of evidence that know each type."""
-    n_types, fitted = len(evidence.types), loadings.any(axis=1)
-    totals, votes = np.zeros((loadings.shape[1], n_types)), np.zeros(n_types)
-    if evidence.markers is not None:
-        known = (evidence.markers[fitted] > 0).any(axis=0)
-        totals[:, known] += _marker_scores(loadings[fitted], evidence.markers[fitted][:, known])
-        votes += known
-    if evidence.reference is not None:
-        shared = np.flatnonzero(fitted & (evidence.reference.columns >= 0))
-        if not len(shared):
-            raise ValueError("The reference has none of the genes in the fit. Pass one with all of its genes.")
-        signatures = reference_signatures(evidence.reference, shared, n_types)
-        known = signatures.any(axis=0)
-        if known.sum() < 2:
-            raise ValueError("The reference has fewer than two types to compare. Pass one with more, or only markers.")
-        totals[:, known] += _reference_scores(loadings[shared], signatures[:, known])
-        votes += known
-    return totals / np.maximum(votes, 1)
-
-
-def _marker_scores(loadings: Floats, markers: Floats) -> Floats:
-    levels = loadings / (loadings.sum(axis=0) + TINY)
-    levels /= levels.max(axis=1, keepdims=True) + TINY
-    others = (levels.sum(axis=1, keepdims=True) - levels) / max(levels.shape[1] - 1, 1)
-    # A marker that several types share says less about each.
-    weights = markers / np.maximum((markers > 0).sum(axis=1, keepdims=True), 1)
-    return ((levels - others).T @ weights / weights.clip(0).sum(axis=0)).clip(-1, 1)
-
-
-def _reference_scores(loadings: Floats, signatures: Floats) -> Floats:
-    profiles = [values / (values.sum(axis=0) + TINY) for values in (loadings, signatures)]
-    # A gene's shares are as reliable as the side that measures it worse.
-    weights = np.sqrt(np.minimum(profiles[0].mean(axis=1), profiles[1].mean(axis=1)))
-    axes = []
-    for profile in profiles:
-        shares = profile / (profile.sum(axis=1, keepdims=True) + TINY)
-        centred = (shares - np.average(shares, axis=0, weights=weights)) * np.sqrt(weights)[:, None]
-        axes.append(centred / (np.linalg.norm(centred, axis=0) + TINY))
-    return axes[0].T @ axes[1]
-
-
-def _new_names(factors: list[str], types: list[str], scores: NDArray[np.float64]) -> list[str]:
-    def spelling(name: str) -> str:
-        return type_key(column_name(name))
-
-    best, names = scores.max(axis=1), list(factors)
-    taken = {spelling(name) for name, score in zip(factors, best, strict=True) if score < _MIN_SCORE}
-    reserved = set(map(spelling, types))  # a second "T" must not pass for the type "T_2"
-    for at in np.argsort(-best, kind="stable")[: (best >= _MIN_SCORE).sum()]:
-        stem = types[scores[at].argmax()]
-        numbered = (f"{stem}_{number}" for number in count(2) if spelling(f"{stem}_{number}") not in reserved)
-        names[at] = next(name for name in chain([stem], numbered) if spelling(name) not in taken)
-        taken.add(spelling(names[at]))
-    return names

@@ -1,17 +1,17 @@
 from __future__ import annotations
 
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from cellfactor._docs import shared_arguments
 from cellfactor._messages import progress_bar, warn
-from cellfactor._results import check_key, destination, storable
-from cellfactor.input._expression import Source, check_symbols, read_expression
-from cellfactor.input._selection import excess_variation, top_genes
-from cellfactor.input._sketch import draw_sketch
+from cellfactor.input import Source, check_objects, read_expression, read_sample
 from cellfactor.kernels import single_threaded_blas
-from cellfactor.solvers import Stop, check_rank, held_out_likelihoods
+from cellfactor.methods.rank import rank_curve
+from cellfactor.results import check_key, destination, storable
+from cellfactor.solvers import Stop
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
@@ -19,10 +19,7 @@ if TYPE_CHECKING:
     from anndata import AnnData
     from numpy.typing import ArrayLike
 
-    from cellfactor.input._expression import Values
-
-_RANKS = (*range(2, 13), 14, 16, 20, 25, 30)
-_FEWEST = 10
+    from cellfactor.input import Values
 
 
 @shared_arguments
@@ -71,35 +68,16 @@ def select_rank(
     >>> cf.tl.gpnmf(adata, adata.uns["rank"]["best"])  # doctest: +SKIP
     """
     check_key(key_added)
-    check_symbols(gene_symbols, adata)
-    source, generator = Source(layer, use_raw, values, gene_symbols), np.random.default_rng(rng)
-    cells = read_expression(adata, source, device, needs_counts=True)
-    cells = cells.take_own_rows(draw_sketch(cells, generator)).persisted()
-    columns = top_genes(excess_variation(cells.counts), cells.genes, n_top_genes, cells.masked_genes(adata, mask_var))
-    matrix = cells.counts.take_columns(columns).persist()
-    if min(matrix.shape) < _FEWEST:
-        raise ValueError(f"Holding data out needs {_FEWEST} rows and {_FEWEST} genes with counts, not {matrix.shape}.")
-    shape = (matrix.shape[0] * 4 // 5, matrix.shape[1] * 4 // 5)
-    if ranks is None:
-        ranks = [rank for rank in _RANKS if rank <= min(shape)]
-    if isinstance(ranks, int | np.integer) or not (ranks := sorted(set(ranks))):
-        raise ValueError("ranks must list the ranks to try, such as range(2, 20).")
-    for rank in ranks:
-        check_rank(rank, shape, ("training rows", "training genes"), "Lower the ranks")
-    with progress_bar("Trying ranks") as progress:
-        table = held_out_likelihoods(matrix, ranks, generator, Stop(max_iter, tol, progress))
+    check_objects(adata, gene_symbols=gene_symbols)
+    data = read_expression(adata, Source(layer, use_raw, values, gene_symbols), device, needs_counts=True)
+    sample = read_sample(adata, data, mask_var=mask_var)
 
-    gaps = table[table.mean(axis=1).argmax()] - table
-    errors = gaps.std(axis=1) / np.sqrt(table.shape[1])
-    best = int(ranks[np.argmax(gaps.mean(axis=1) <= errors)])
-    if best == ranks[-1] and len(ranks) > 1:
-        warn(f"The likelihood still rises at {best}, the largest rank tried. Try larger ones, or take the elbow.")
+    with progress_bar("Trying ranks") as progress:
+        curve = rank_curve(sample, ranks, n_top_genes, np.random.default_rng(rng), Stop(max_iter, tol, progress))
+    if curve.best == curve.ranks[-1] and len(curve.ranks) > 1:
+        warn(f"The likelihood still rises at {curve.best}, the largest rank tried. Try larger ones, or take the elbow.")
+
     adata = destination(adata, copy)
-    adata.uns[key_added] = {
-        "best": best,
-        "ranks": np.array(ranks),
-        "log_likelihood": table.mean(axis=1),
-        "standard_error": errors,
-        "params": storable({"n_top_genes": n_top_genes, "max_iter": max_iter, "tol": tol, **source.params}),
-    }
+    params = {"n_top_genes": n_top_genes, "max_iter": max_iter, "tol": tol, **data.source.params}
+    adata.uns[key_added] = {**asdict(curve), "params": storable(params)}
     return adata if copy else None

@@ -1,30 +1,31 @@
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from cellfactor._docs import shared_arguments
 from cellfactor._messages import progress_bar
-from cellfactor._results import check_key, destination, history, numbered_factors
-from cellfactor.input._evidence import read_evidence
-from cellfactor.input._expression import Source, check_symbols, read_expression
-from cellfactor.input._space import check_tau, read_geometry
+from cellfactor.input import (
+    Source,
+    check_objects,
+    marker_frame,
+    read_evidence,
+    read_expression,
+    read_sample,
+    read_space,
+)
 from cellfactor.kernels import single_threaded_blas
-from cellfactor.solvers import Mixing, Stop, check_rank
-from cellfactor.tl._presets import settings_for
-from cellfactor.tl._snmf.default import choose_genes, fit_count_model
-from cellfactor.tl._snmf.model import proportions_and_columns
-from cellfactor.tl._snmf.paper import counted_genes, fit_published
-from cellfactor.tl._store import store
+from cellfactor.methods import choose_flavor, deconvolution
+from cellfactor.results import check_key, destination, write_result
 
 if TYPE_CHECKING:
     from anndata import AnnData
     from numpy.typing import ArrayLike
 
-    from cellfactor.input._expression import Values
-    from cellfactor.input._genes import Orthologues
-    from cellfactor.input._marker_table import Markers
+    from cellfactor.input import Orthologues, Values
+    from cellfactor.markers import Markers
 
 
 @shared_arguments
@@ -104,21 +105,23 @@ def snmf_deconvolve(
     >>> cf.tl.snmf_deconvolve(slide, reference=cells, reference_labels_key="cell_type")  # doctest: +SKIP
     """
     check_key(key_added)
-    check_symbols(gene_symbols, adata, reference)
-    settings = settings_for(
-        "snmf", flavor, tau=tau, loss=loss, n_starts=n_starts, n_top_genes=n_top_genes, max_iter=max_iter, tol=tol
+    check_objects(adata, reference, gene_symbols)
+    chosen = choose_flavor(
+        deconvolution.FLAVORS,
+        flavor,
+        tau=tau,
+        loss=loss,
+        n_starts=n_starts,
+        n_top_genes=n_top_genes,
+        max_iter=max_iter,
+        tol=tol,
     )
-    if loss not in {None, "poisson", "gamma_poisson"}:
-        raise ValueError(f"loss={loss!r} is not known. Use 'poisson' or 'gamma_poisson'.")
     if flavor == "paper" and (markers is not None or reference is not None):
         raise ValueError("flavor='paper' takes neither markers nor a reference. Use the default flavor.")
-    if flavor == "paper" or settings["tau"] != "auto":
-        check_tau(settings["tau"])
-    source = Source(layer, use_raw, values, gene_symbols)
-    spots = read_expression(adata, source, device, needs_counts=True)
-    evidence = read_evidence(
+    data = read_expression(adata, Source(layer, use_raw, values, gene_symbols), device, needs_counts=True)
+    evidence, notes = read_evidence(
         adata,
-        spots,
+        data,
         markers=markers,
         reference=reference,
         reference_labels_key=reference_labels_key,
@@ -126,55 +129,16 @@ def snmf_deconvolve(
         orthologues=orthologues,
         needs_counts=True,
     )
-    factors = _name_factors(evidence.types, n_components)
-    mask = spots.masked_genes(adata, mask_var)
-    columns = (
-        counted_genes(spots, mask)
-        if flavor == "paper"
-        else choose_genes(spots, evidence, mask, settings["n_top_genes"])
-    )
-    spots = spots.take_rows(~spots.empty_in(columns))
-    # Only free factors have to be learned from the spots.
-    n_spots = spots.counts.shape[0] + len(evidence.types)
-    check_rank(len(factors), (n_spots, len(columns)), ("spots", "genes"), "Ask for fewer types")
-    geometry = read_geometry(adata, spots.kept, spatial_key, library_key, mixing_key, needed=settings["tau"] != 1)
-    if tau is None and geometry.stored_tau is not None:
-        settings["tau"] = geometry.stored_tau
-    counts, generator = spots.counts.take_columns(columns).persist(), np.random.default_rng(rng)
+    space = read_space(adata, data.expression.kept, spatial_key, library_key, mixing_key, needed=tau != 1)
+    sample, settings = read_sample(adata, data, mask_var=mask_var, space=space), chosen.settings
+    if tau is None and space.stored_tau is not None:
+        settings = replace(settings, tau=space.stored_tau)
+
     with progress_bar("Deconvolving") as progress:
-        stop = Stop(settings["max_iter"], settings["tol"], progress)
-        if flavor == "paper":
-            mixing = Mixing(geometry.mixing(settings["tau"]), counts.device)
-            fit = fit_published(counts, len(factors), mixing, settings["n_starts"], generator, stop)
-        else:
-            fit = fit_count_model(counts, columns, evidence, len(factors), geometry, settings, generator, stop)
+        result = chosen.model.fit(sample, evidence, n_components, settings, np.random.default_rng(rng), progress)
 
-    proportions, obs = proportions_and_columns(spots.by_obs(fit.result.scores), factors)
-    keys = {"spatial_key": spatial_key, "library_key": library_key, "mixing_key": mixing_key}
-    params = {"flavor": flavor, "n_components": len(factors), **settings, **source.params, **keys}
     adata = destination(adata, copy)
-    store(
-        adata,
-        key_added,
-        "snmf",
-        spots,
-        columns,
-        factors=factors,
-        scores=proportions,
-        model=fit.model,
-        markers=evidence.markers_by_var(spots, len(factors)),
-        obs=obs,
-        record={**history(fit.result), "params": params, **evidence.record},
-    )
+    keys = {"spatial_key": spatial_key, "library_key": library_key, "mixing_key": mixing_key}
+    params = {**data.source.params, **keys, "n_components": len(result.model.factors)}
+    write_result(adata, key_added, result, data.var_genes, params, markers=marker_frame(evidence, data), notes=notes)
     return adata if copy else None
-
-
-def _name_factors(types: list[str], n_components: int | None) -> list[str]:
-    if n_components is None:
-        if not types:
-            raise ValueError("Pass n_components, the number of cell types, or else markers or a reference.")
-        return types
-    check_rank(n_components)
-    if n_components < len(types):
-        raise ValueError(f"n_components={n_components} is fewer than the {len(types)} named types. Leave it out.")
-    return [*types, *numbered_factors(n_components - len(types), types)]

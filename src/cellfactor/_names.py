@@ -1,0 +1,48 @@
+"""The names of types and factors: when two are the same, and how they are spelled in a file."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections import Counter
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from numpy.typing import NDArray
+
+UNKNOWN = "Unknown"
+
+
+def type_key(name: str) -> str:
+    """Reduce a type's name to what identifies it: letter case and spacing do not."""
+    return "".join(unicodedata.normalize("NFKC", name).replace("_", " ").split()).casefold()
+
+
+def column_name(name: str) -> str:
+    """Spell a type as h5ad and zarr can store it, which is without a slash."""
+    return name.replace("/", "_")
+
+
+def column_names(names: Sequence[str]) -> list[str]:
+    """Turn type names into column names, which must stay distinct."""
+    columns = [column_name(name) for name in names]
+    uses = Counter(columns)
+    if clashes := [name for name, column in zip(names, columns, strict=True) if uses[column] > 1]:
+        raise ValueError(f"The types {clashes} get the same column name once '/' becomes '_'. Rename one of them.")
+    return columns
+
+
+def numbered_factors(count: int, taken: Sequence[str] = ()) -> list[str]:
+    """Name factors that have no type."""
+    names = (f"factor_{number + 1}" for number in range(count + len(taken)))
+    return [name for name in names if name not in taken][:count]
+
+
+def named_categories(codes: NDArray[np.integer], factors: Sequence[str]) -> pd.Categorical:
+    """Name each row's factor, a code of -1 being `"Unknown"`."""
+    codes = np.where(codes < 0, len(factors), codes)
+    return pd.Categorical.from_codes(codes, pd.Index([*factors, UNKNOWN], dtype=object)).remove_unused_categories()

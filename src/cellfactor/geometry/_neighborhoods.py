@@ -1,0 +1,86 @@
+"""Cells with their principal components and their neighbour graph."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy import sparse
+
+from cellfactor.geometry._alignment import align_batches, unit_rows
+from cellfactor.geometry._graphs import neighbor_distances, row_shares
+from cellfactor.geometry._pca import PCA, pca
+from cellfactor.kernels import CPU, as_matrix
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from cellfactor.geometry._expression import Floats
+    from cellfactor.kernels import Matrix
+
+
+@dataclass(frozen=True)
+class Neighborhoods(PCA):
+    """Scaled cells with their graph."""
+
+    aligned: Floats
+    """The components, with batch taken out."""
+    transitions: sparse.csr_matrix
+    """One step of a random walk on the graph, staying put included."""
+
+    @cached_property
+    def _steps(self) -> Matrix:
+        return as_matrix(self.transitions, CPU).persist()
+
+    def smooth(self, values: Floats, steps: int = 1) -> Floats:
+        """Average values over each cell's neighbourhood."""
+        table = values.reshape(len(values), -1)
+        for _ in range(steps):
+            table = self._steps.dot(table)
+        return table.reshape(values.shape)
+
+    def dot(self, by_gene: Floats) -> Floats:
+        """Multiply the scaled matrix by an array on the host."""
+        device = self.matrix.device
+        return device.to_host(self.matrix.dot(device.floats(by_gene)))
+
+    def profiles(self, weights: Floats) -> Floats:
+        """Return the mean scaled profile under each column of weights, as genes by columns."""
+        device = self.matrix.device
+        return device.to_host(self.matrix.tdot(device.floats(weights / np.maximum(weights.sum(axis=0), 1e-20))))
+
+
+def neighborhoods(
+    logged: Matrix,
+    batches: NDArray[np.intp],
+    links: sparse.csr_matrix | None,
+    n_neighbors: int,
+    rng: np.random.Generator,
+) -> Neighborhoods:
+    """Find the neighbours of log-normalised cells, unless `links` gives them."""
+    device, n_cells = logged.device, logged.shape[0]
+    cells = pca(logged, rng)
+    aligned = align_batches(cells.components, batches)
+    if links is None:
+        # By angle, since a cell's distance from the origin is mostly its depth.
+        links = neighbor_distances(device, device.floats(unit_rows(aligned)), neighbor_count(n_neighbors, n_cells))
+        if links.nnz:
+            links.data = adaptive_weights(links.data.reshape(n_cells, -1)).ravel()
+    elif links.nnz:
+        links = links / links.max()
+    return Neighborhoods(
+        **vars(cells), aligned=aligned, transitions=row_shares(links + sparse.identity(n_cells, np.float32))
+    )
+
+
+def neighbor_count(n_neighbors: int, n_cells: int) -> int:
+    """Give few cells few neighbours, or each neighbourhood would span several types."""
+    return min(n_neighbors, max(3, n_cells // 25))
+
+
+def adaptive_weights(distances: Floats) -> Floats:
+    """Weigh sorted neighbours on each cell's own scale, so that a rare type's links to other types count for little."""
+    beyond = distances**2 - distances[:, :1] ** 2
+    return np.exp(-beyond / (2 * beyond[:, [distances.shape[1] // 3]] + 1e-6))

@@ -1,1 +1,0 @@
-"""The flavors of `gpnmf`."""

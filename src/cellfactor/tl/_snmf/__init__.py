@@ -1,1 +1,0 @@
-"""The two flavors of `snmf_deconvolve`."""
