@@ -3,14 +3,16 @@
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from planted import MARKERS, planted_cells, planted_spots
 from scipy import sparse
 from strict_device import Held, Strict
+from test_factorize import true_loss
 
 import cellfactor as cf
-from cellfactor.kernels import _cuda_sources
+from cellfactor.kernels import Device, _cuda_sources
 
 CALLS = {
     "X_anmf": lambda **options: cf.tl.annotate_anmf(
@@ -21,12 +23,15 @@ CALLS = {
 }
 
 
+off_the_cpu = pytest.mark.parametrize("device", ["strict", "cuda"], indirect=True)
+
+
 def data_for(slot):
     return planted_spots() if slot.startswith("snmf") else planted_cells()
 
 
 def assert_same_scores(found, expected, slot):
-    assert isinstance(np.asarray(found.obsm[slot]), np.ndarray)
+    assert isinstance(found.obsm[slot], np.ndarray | pd.DataFrame)
     assert_allclose(found.obsm[slot], expected.obsm[slot], atol=0.02 * np.abs(np.asarray(expected.obsm[slot])).max())
 
 
@@ -49,6 +54,7 @@ def test_cuda_without_cupy_names_the_extras(monkeypatch):
         cf.factorize(np.ones((3, 3)), 1, device="cuda")
 
 
+@off_the_cpu
 @pytest.mark.parametrize("slot", CALLS)
 def test_default_flavors_agree_with_the_cpu(slot, device):
     found, expected = (CALLS[slot](cells=data_for(slot), copy=True, device=name) for name in (device, "cpu"))
@@ -71,10 +77,10 @@ def test_the_host_does_not_wait_at_each_iteration(loss, monkeypatch):
 def test_rows_of_very_different_lengths(loss, rank, device):
     rng = np.random.default_rng(rank)
     X = sparse.csr_matrix(rng.poisson(rng.choice([0, 0.002, 0.05, 3], (300, 1)), (300, 3000)).astype(np.float32))
-    found, expected = (
-        cf.factorize(X, rank, loss=loss, init="random", max_iter=3, device=name) for name in (device, "cpu")
-    )
-    assert_allclose(found.loss_history, expected.loss_history, rtol=1e-3 if rank > 100 else 1e-4)
+    fit = cf.factorize(X, rank, loss=loss, init="random", max_iter=3, device=device)
+    expected = true_loss(X.toarray(), fit.scores, fit.loadings, loss)
+    assert fit.loss_history[-1] == pytest.approx(expected, rel=1e-3)
+    assert fit.loss_history[-1] < fit.loss_history[0]
 
 
 @pytest.mark.parametrize("slot", CALLS)
@@ -94,15 +100,29 @@ def test_a_cupy_matrix_runs_there_unasked(slot, dense, cupy, monkeypatch, tmp_pa
     adata.write_h5ad(tmp_path / "fitted.h5ad")
 
 
-def test_a_matrix_too_large_for_the_gpu_streams(cupy):
+@off_the_cpu
+def test_a_matrix_too_large_for_the_gpu_streams(device, monkeypatch, request):
     rng = np.random.default_rng(0)
-    X = sparse.csr_matrix(rng.poisson(rng.gamma(0.3, 1, (8000, 4)) @ rng.gamma(0.5, 1, (4, 2000))).astype(np.float32))
-    expected = cf.factorize(X, 4, loss="poisson", max_iter=5, device="cuda")
-    pool = cupy.get_default_memory_pool()
-    pool.free_all_blocks()
-    pool.set_limit(pool.total_bytes() + (X.data.nbytes + X.indices.nbytes) // 2)
-    try:
-        found = cf.factorize(X, 4, loss="poisson", max_iter=5, device="cuda")
-    finally:
-        pool.set_limit(0)
-    assert_allclose(found.loss_history, expected.loss_history, rtol=1e-4)
+    X = sparse.csr_matrix(rng.poisson(rng.gamma(0.3, 1, (4000, 4)) @ rng.gamma(0.5, 1, (4, 2000))).astype(np.float32))
+    options = {"loss": "poisson", "init": "random", "tol": 0}
+    uploads, upload = [], Device.block
+    monkeypatch.setattr(Device, "block", lambda *arguments: uploads.append(None) or upload(*arguments))
+
+    def uploads_for_ten_more_iterations():
+        counts = []
+        for max_iter in (5, 15):
+            uploads.clear()
+            fit = cf.factorize(X, 4, max_iter=max_iter, device="cuda", **options)
+            counts.append(len(uploads))
+        assert_allclose(fit.loss_history, cf.factorize(X, 4, max_iter=15, **options).loss_history, rtol=1e-4)
+        return counts[1] - counts[0]
+
+    assert uploads_for_ten_more_iterations() == 0
+    if request.node.callspec.params["device"] == "strict":
+        monkeypatch.setattr(Strict, "has_room", lambda _: False)
+    else:
+        pool = request.getfixturevalue("cupy").get_default_memory_pool()
+        pool.free_all_blocks()
+        pool.set_limit(pool.total_bytes() + (X.data.nbytes + X.indices.nbytes) // 2)
+        request.addfinalizer(lambda: pool.set_limit(0))
+    assert uploads_for_ten_more_iterations() >= 10

@@ -162,6 +162,7 @@ def test_ctrl_c_stops_a_fit():
     code = (
         FIT + "X = np.tile(X, (30, 30)); print(flush=True); cf.factorize(X, 20, loss='poisson', tol=0, max_iter=10**9)"
     )
+    code = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n" + code  # a shell may ignore it
     with subprocess.Popen(
         [sys.executable, "-u", "-c", code], stdout=subprocess.PIPE, stderr=subprocess.PIPE
     ) as process:
