@@ -51,13 +51,9 @@ def main() -> None:
     elif args.methods or args.rows or args.studies:
         own = {"speed": args.rows, "studies": args.studies}
         suites = [suite for suite in suites if own.get(suite, args.methods)]
-    folders = [
-        "cells",
-        "markers",
-        "spots",
-        "tissue",
-        *(["marker_files"] if {"databases", "studies"} & {*suites} else []),
-    ]
+    folders = ["cells", "markers", "spots", "tissue"]
+    if {"databases", "studies"} & set(suites):
+        folders.append("marker_files")
     if absent := [name for name in folders if not (args.data / name).is_dir()]:
         parser.error(f"{args.data} lacks {', '.join(absent)}; benchmarks/README.md gives the layout")
     if args.methods:

@@ -10,14 +10,41 @@ import pandas as pd
 from benchmarks import ours, report
 from benchmarks.common import Method, installed
 from benchmarks.peers import annotation as annotation_peers
-from benchmarks.suites import annotation, databases, fine_types, mismatch
+from benchmarks.peers import batches as batch_peers
+from benchmarks.peers import deconvolution as deconvolution_peers
+from benchmarks.peers import domains as domain_peers
+from benchmarks.peers import embedding as embedding_peers
+from benchmarks.peers import programs as program_peers
+from benchmarks.suites import (
+    annotation,
+    batches,
+    databases,
+    deconvolution,
+    domains,
+    embedding,
+    fine_types,
+    mismatch,
+    mixtures,
+    programs,
+    split_counts,
+    unexplained,
+)
 
 _ANNOTATION = ours.ANNOTATION + annotation_peers.METHODS
+_DECONVOLUTION = ours.DECONVOLUTION + deconvolution_peers.METHODS
 SUITES: dict[str, tuple[ModuleType, tuple[Method, ...]]] = {
     "annotation": (annotation, _ANNOTATION),
     "fine_types": (fine_types, _ANNOTATION),
     "mismatch": (mismatch, _ANNOTATION),
     "databases": (databases, _ANNOTATION),
+    "deconvolution": (deconvolution, _DECONVOLUTION),
+    "mixtures": (mixtures, _DECONVOLUTION),
+    "unexplained": (unexplained, _DECONVOLUTION),
+    "split_counts": (split_counts, ours.SPLIT_COUNTS),
+    "domains": (domains, ours.DOMAINS + domain_peers.METHODS),
+    "embedding": (embedding, ours.EMBEDDING + embedding_peers.METHODS),
+    "batches": (batches, ours.BATCHES + batch_peers.METHODS),
+    "programs": (programs, ours.PROGRAMS + program_peers.METHODS),
 }
 
 

@@ -1,7 +1,9 @@
 """What the suites and the methods share."""
 
+import io
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
@@ -24,6 +26,7 @@ class Column(NamedTuple):
 
     setting: str
     targets: dict[str, float | None]
+    task: str | None = None  # None: the mean over all
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ class Method:
     run: Callable[[Any], Any]
     settings: tuple[str, ...] | None = None  # None: all of them
     requires: tuple[str, ...] = ()  # names of distributions
-    seeds: tuple[int, ...] = SEEDS  # fewer for a method that is slow or has no randomness
+    seeds: tuple[int, ...] = SEEDS[:1]  # our defaults run them all
 
     def accepts(self, setting: str) -> bool:
         """Tell whether the method can use the evidence of this setting."""
@@ -55,6 +58,13 @@ def installed(name: str, requires: tuple[str, ...]) -> bool:
     if missing:
         print(f"skipping {name} (not installed: {', '.join(missing)})", flush=True)
     return not missing
+
+
+@contextmanager
+def silent() -> Iterator[None]:
+    """Drop what a peer prints."""
+    with redirect_stdout(io.StringIO()):
+        yield
 
 
 @cache
@@ -86,10 +96,20 @@ def blind(adata: ad.AnnData, *, prefix: str = "cell", **columns: pd.Series) -> a
     return ad.AnnData(adata.X.copy(), obs=obs, var=adata.var[[]].copy(), obsm=obsm)
 
 
-def labelled(cells: ad.AnnData, key: str, *, without: str | None = None) -> ad.AnnData:
-    """Make a reference of the cells that have a type in this column, leaving one type out if asked."""
-    cells = cells[cells.obs[key].notna() & (cells.obs[key] != without)]
-    return blind(cells, prefix="reference", **{LABEL: cells.obs[key]})
+def labelled(cells: ad.AnnData, types: str | pd.Series, *, without: str | None = None) -> ad.AnnData:
+    """Make a reference of the cells that have a type in this column or series, leaving one type out if asked."""
+    types = cells.obs[types] if isinstance(types, str) else types
+    kept = types.notna() & (types != without)
+    return blind(cells[kept], prefix="reference", **{LABEL: types[kept]})
+
+
+def thinned(adata: ad.AnnData, rates: float | np.ndarray, rng: np.random.Generator) -> ad.AnnData:
+    """Keep each count by chance, at one rate or at its gene's."""
+    adata = adata.copy()
+    X = adata.X
+    X.data[:] = rng.binomial(np.rint(X.data).astype(np.int64), np.broadcast_to(rates, adata.n_vars)[X.indices])
+    X.eliminate_zeros()
+    return adata
 
 
 def upper_cased(adata: ad.AnnData) -> ad.AnnData:

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 import cellfactor as cf
-from benchmarks.common import Method
-from benchmarks.suites import annotation, deconvolution, embedding
+from benchmarks.common import SEEDS, Method
+from benchmarks.suites import annotation, batches, deconvolution, domains, embedding, programs, split_counts
 
 
 def annotate(task: annotation.Task, flavor: str = "default") -> annotation.Calls:
@@ -23,7 +23,7 @@ def annotate(task: annotation.Task, flavor: str = "default") -> annotation.Calls
     return annotation.Calls(task.query.obs["anmf"], task.query.obs["anmf_confidence"])
 
 
-def deconvolve(task: deconvolution.Task, flavor: str = "default") -> pd.DataFrame:
+def deconvolve(task: deconvolution.Task, flavor: str = "default") -> deconvolution.Estimate:
     cf.tl.snmf_deconvolve(
         task.query,
         task.n_components,
@@ -31,34 +31,68 @@ def deconvolve(task: deconvolution.Task, flavor: str = "default") -> pd.DataFram
         reference=task.reference,
         reference_labels_key=task.reference_labels_key,
         library_key=task.library_key,
+        tau=None if "spatial" in task.query.obsm else 1,  # samples with no positions have no neighbours
         flavor=flavor,
+        rng=task.seed,
     )
     # The stored column names have "/" replaced, and the truth's have not.
-    return task.query.obsm["snmf_proportions"].set_axis(list(task.query.uns["snmf"]["factors"]), axis=1)
+    proportions = task.query.obsm["snmf_proportions"]
+    names = dict(zip(proportions.columns, task.query.uns["snmf"]["factors"], strict=False))
+    return deconvolution.Estimate(proportions.rename(columns=names))
+
+
+def deconvolve_halves(task: split_counts.Task) -> list[deconvolution.Estimate]:
+    return [deconvolve(half) for half in task.halves]
+
+
+def find_domains(task: domains.Task) -> pd.Series:
+    cf.tl.snmf_deconvolve(task.query, task.n_domains, rng=task.seed)
+    return task.query.obs["snmf"]
 
 
 def embed(task: embedding.Task, flavor: str = "default") -> np.ndarray:
-    cf.tl.gpnmf(task.query, flavor=flavor)
+    cf.tl.gpnmf(task.query, flavor=flavor, rng=task.seed)
     return task.query.obsm["X_gpnmf"]
 
 
+def integrate(task: batches.Task, *, correct: bool = True) -> np.ndarray:
+    cf.tl.gpnmf(task.query, batch_key=task.batch_key if correct else None, rng=task.seed)
+    return task.query.obsm["X_gpnmf"]
+
+
+def find_programs(task: programs.Task) -> programs.Programs:
+    def fit(seed: int) -> tuple[np.ndarray, np.ndarray]:
+        cf.tl.gpnmf(task.query, task.n_components, rng=seed)
+        return np.array(task.query.obsm["gpnmf_usages"]), np.array(task.query.varm["gpnmf_loadings"])
+
+    return programs.Programs(*fit(task.seed), other_usages=fit(task.other_seed)[0])
+
+
+_default = partial(Method, "cellfactor", seeds=SEEDS)
 ANNOTATION = (
-    Method("cellfactor", "`annotate_anmf`", annotate),
+    _default("`annotate_anmf`", annotate),
     Method(
         "cellfactor-paper", '`annotate_anmf`, `flavor="paper"`', partial(annotate, flavor="paper"), annotation.SETTINGS
     ),
 )
 DECONVOLUTION = (
-    Method("cellfactor", "`snmf_deconvolve`", deconvolve),
+    _default("`snmf_deconvolve`", deconvolve),
     Method(
         "cellfactor-paper",
         '`snmf_deconvolve`, `flavor="paper"`',
         partial(deconvolve, flavor="paper"),
-        ("free", "regions"),
+        ("free", "regions", "mixtures, free"),
     ),
 )
+SPLIT_COUNTS = (_default("`snmf_deconvolve`", deconvolve_halves),)
+DOMAINS = (_default("the dominant factor of `snmf_deconvolve`", find_domains),)
+BATCHES = (
+    _default("`gpnmf` with `batch_key`", integrate),
+    Method("cellfactor-uncorrected", "`gpnmf`, uncorrected", partial(integrate, correct=False), seeds=SEEDS),
+)
+PROGRAMS = (_default("`gpnmf`", find_programs),)
 EMBEDDING = (
-    Method("cellfactor", "`gpnmf`", embed),
+    _default("`gpnmf`", embed),
     *(
         Method(f"cellfactor-{flavor}", f'`gpnmf`, `flavor="{flavor}"`', partial(embed, flavor=flavor))
         for flavor in ("paper", "nmf", "masked", "gnmf", "rnmf", "rgnmf")

@@ -56,7 +56,8 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[str]]
 
 def _means(scores: pd.DataFrame, column: Column) -> pd.Series:
     """Average a column's scores over tasks and seeds. A score that any task lacks stays missing."""
-    return scores[scores["setting"] == column.setting].reindex(columns=list(column.targets)).mean(skipna=False)
+    rows = (scores["setting"] == column.setting) & (column.task is None or scores["task"] == column.task)
+    return scores[rows].reindex(columns=list(column.targets)).mean(skipna=False)
 
 
 def _number(value: float | None, form: str = ".3f") -> str:
@@ -82,7 +83,7 @@ def comparison(scores: pd.DataFrame, stored: pd.DataFrame, columns: dict[str, Co
     lines = []
     for column in columns.values():
         tasks = scores.loc[scores["setting"] == column.setting, "task"].unique()
-        if not len(tasks):
+        if column.task or not len(tasks):
             continue
         parts = {"mean": np.full(len(scores), True)} | {task: scores["task"] == task for task in tasks if by_task}
         for part, rows in parts.items():

@@ -1,8 +1,5 @@
 """Peers for deconvolution."""
 
-import contextlib
-import io
-
 import numpy as np
 import pandas as pd
 from scipy.optimize import brentq
@@ -10,11 +7,11 @@ from scipy.spatial.distance import cdist
 from scipy.special import kl_div
 from sklearn.decomposition import NMF, LatentDirichletAllocation
 
-from benchmarks.common import Method
+from benchmarks.common import Method, silent
 from benchmarks.suites.deconvolution import Task
 
-FREE = ("free", "regions")
-WITH_REFERENCE = ("reference", "shifted")
+FREE = ("free", "regions", "mixtures, free")
+WITH_REFERENCE = ("reference", "shifted", "mixtures, reference", "nothing taken out")
 EPS = 1e-12
 
 
@@ -30,13 +27,15 @@ def _counts(task: Task) -> np.ndarray:
 
 
 def nmf(task: Task) -> np.ndarray:
-    model = NMF(task.n_components, init="nndsvda", solver="mu", beta_loss="kullback-leibler", random_state=0)
+    model = NMF(task.n_components, init="nndsvda", solver="mu", beta_loss="kullback-leibler", random_state=task.seed)
     scores = model.fit_transform(_counts(task))
     return _shares(scores * model.components_.sum(axis=1))
 
 
 def lda(task: Task) -> np.ndarray:
-    return LatentDirichletAllocation(task.n_components, max_iter=30, random_state=0).fit_transform(_counts(task))
+    return LatentDirichletAllocation(task.n_components, max_iter=30, random_state=task.seed).fit_transform(
+        _counts(task)
+    )
 
 
 def marker_scores(task: Task) -> pd.DataFrame:
@@ -59,7 +58,7 @@ def rctd(task: Task) -> pd.DataFrame:
     reference = Reference(task.reference, task.reference_labels_key, cell_min=1, min_UMI=1)
     # By its own documentation, compiling takes ten minutes or more and saves about 15%.
     config = RCTDConfig(UMI_min=1, counts_MIN=0, device="cpu", compile=False)
-    with contextlib.redirect_stdout(io.StringIO()):
+    with silent():
         result = run_rctd(task.query, reference, mode="full", config=config)
     return pd.DataFrame(_shares(result.weights), columns=result.cell_type_names)
 
@@ -67,12 +66,15 @@ def rctd(task: Task) -> pd.DataFrame:
 def flashdeconv(task: Task) -> pd.DataFrame:
     from flashdeconv import tl
 
-    spots = task.query.copy()
+    spots, options = task.query.copy(), {"random_state": task.seed}
+    if "spatial" not in spots.obsm:  # it needs positions, so give it some and turn its smoothing off
+        spots.obsm["spatial"] = np.random.default_rng(task.seed).random((spots.n_obs, 2))
+        options["lambda_spatial"] = 0.0
     if task.library_key:  # it knows no sections, so lay them side by side
         positions = spots.obsm["spatial"].astype(np.float64)
         positions[:, 0] += 2 * np.ptp(positions) * spots.obs[task.library_key].cat.codes.to_numpy()
         spots.obsm["spatial"] = positions
-    tl.deconvolve(spots, task.reference, cell_type_key=task.reference_labels_key)
+    tl.deconvolve(spots, task.reference, cell_type_key=task.reference_labels_key, **options)
     return spots.obsm["flashdeconv"]
 
 
@@ -110,7 +112,7 @@ def dense_snmf(task: Task) -> np.ndarray:
                 previous = loss
         return loss
 
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(task.seed)
     starts = [[rng.random((n, task.n_components)) for n in counts.shape] for _ in range(10)]
     scores, loadings = min(starts, key=lambda start: fit(*start, max_iter=200, tol=0))
     fit(scores, loadings, max_iter=2000, tol=1e-4)

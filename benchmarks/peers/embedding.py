@@ -12,7 +12,7 @@ def pca(task: Task) -> np.ndarray:
 
 
 def nmf(task: Task) -> np.ndarray:
-    model = NMF(44, init="nndsvda", random_state=0)
+    model = NMF(44, init="nndsvda", random_state=task.seed)
     scores = model.fit_transform(variable_genes(log_normalised(task.query)).X)
     # Each factor's scale is arbitrary, and distances mean little until the loadings have unit length.
     return scores * np.linalg.norm(model.components_, axis=1)

@@ -18,8 +18,9 @@ from scipy import sparse
 from sklearn.metrics import adjusted_rand_score, roc_auc_score
 
 import cellfactor as cf
-from benchmarks.common import read_markers
-from benchmarks.suites.deconvolution import COLUMNS, Task, _correlations, _task, tasks
+from benchmarks.common import labelled, read_markers
+from benchmarks.scores import correlations
+from benchmarks.suites.deconvolution import COLUMNS, Task, tasks
 
 # Darmanis has full-length reads, which no spot has, so it serves only as a reference.
 MIXTURES = (
@@ -66,7 +67,7 @@ def losses(data: Path) -> pd.DataFrame:
     every, rows = list(tasks(data)), []
     for loss in ("poisson", "gamma_poisson"):
         row = {"loss": f'`"{loss}"`'}
-        for heading, (setting, _) in COLUMNS.items():
+        for heading, (setting, *_) in COLUMNS.items():
             row[heading] = _joined([t.score(_proportions(_fit(t, loss=loss))) for t in every if t.setting == setting])
         rows.append(row)
     return pd.DataFrame(rows)
@@ -115,10 +116,9 @@ def _mixed_tasks(data: Path) -> Iterator[Task]:
         types = list(spots.obsm["true_proportions"])
         markers = read_markers(data / "markers" / f"{tissue}.json")
         cells = ad.read_h5ad(data / "cells" / f"{other}.h5ad")
-        cells.obs["cell_type"] = cells.obs["truth"]
-        yield _task("free", name, spots)
-        yield _task("markers", name, spots, markers={kind: markers[kind] for kind in types})
-        yield _task("reference", name, spots, cells=cells[cells.obs["truth"].isin(types)])
+        yield Task.of("free", name, spots)
+        yield Task.of("markers", name, spots, markers={kind: markers[kind] for kind in types})
+        yield Task.of("reference", name, spots, reference=labelled(cells[cells.obs["truth"].isin(types)], "truth"))
 
 
 def whole_transcriptome(data: Path) -> pd.DataFrame:
@@ -138,7 +138,7 @@ def naming(data: Path) -> pd.DataFrame:
         for task in every:
             if task.setting == "free":  # it comes before the other tasks on the same spots
                 fitted = _fit(task)
-                r = _correlations(_proportions(fitted).to_numpy(), task._truth.to_numpy())
+                r = correlations(_proportions(fitted).to_numpy(), task._truth.to_numpy())
             elif task.setting in {"markers", "reference"}:
                 named = cf.tl.name_factors(fitted, **_evidence(task), copy=True)
                 for at in np.flatnonzero(r.max(axis=1) > 0.5):

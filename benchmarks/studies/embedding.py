@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 import scanpy as sc
 from scipy.stats import mode, spearmanr
-from sklearn.neighbors import NearestNeighbors
 
 import cellfactor as cf
 from benchmarks.common import blind, installed, log_normalised, principal_components
+from benchmarks.scores import neighbours
 from benchmarks.suites.embedding import DATASETS, Task
 
 SEEDS = (0, 1, 2)
@@ -51,10 +51,6 @@ def _embeddings(data: Path, name: str) -> dict[str, np.ndarray]:
     return {PCA: principal_components(log_normalised(cells)), **fits}
 
 
-def _neighbours(embedding: np.ndarray) -> np.ndarray:
-    return NearestNeighbors(n_neighbors=15).fit(embedding).kneighbors(return_distance=False)
-
-
 def _integrations(data: Path) -> Iterator[tuple[str, list[np.ndarray]]]:
     kang = _cells(data, "kang")
     cells = blind(kang, batch=kang.obs["batch"])
@@ -81,7 +77,7 @@ def batches(data: Path) -> pd.DataFrame:
     rows = []
     for method, runs in _integrations(data):
         scores = pd.DataFrame(
-            {"mixing": np.mean(batch[_neighbours(run)] != batch[:, None]) / expected, **task.score(run)} for run in runs
+            {"mixing": np.mean(batch[neighbours(run)] != batch[:, None]) / expected, **task.score(run)} for run in runs
         )
         rows.append({"method": method, **scores[list(headings)].mean().rename(headings)})
     return pd.DataFrame(rows)
@@ -121,7 +117,7 @@ def rare_types(data: Path) -> pd.DataFrame:
             continue
         rare = is_rare[truth]
         right = {
-            method: int(np.sum(mode(truth[_neighbours(embedding)[rare]], axis=1).mode == truth[rare]))
+            method: int(np.sum(mode(truth[neighbours(embedding)[rare]], axis=1).mode == truth[rare]))
             for method, embedding in _embeddings(data, name).items()
         }
         rows.append({"data": f"`{name}`", "rare types": is_rare.sum(), "their cells": rare.sum(), **right})

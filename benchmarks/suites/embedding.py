@@ -7,20 +7,19 @@ from pathlib import Path
 import anndata as ad
 import numpy as np
 from scipy.optimize import linear_sum_assignment
-from scipy.stats import mode
 from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 from sklearn.metrics.cluster import contingency_matrix
-from sklearn.neighbors import NearestNeighbors
 
-from benchmarks.common import blind
+from benchmarks.common import Column, blind, read
+from benchmarks.scores import neighbours, vote
 
 COLUMNS = {
-    "ARI": ("embedding", ("ari",)),
-    "NMI": ("embedding", ("nmi",)),
-    "purity": ("embedding", ("purity",)),
-    "matched accuracy": ("embedding", ("matched_accuracy",)),
-    "neighbour accuracy": ("embedding", ("neighbour_accuracy",)),
+    "ARI": Column("embedding", {"ari": 0.695}),
+    "NMI": Column("embedding", {"nmi": None}),
+    "purity": Column("embedding", {"purity": None}),
+    "matched accuracy": Column("embedding", {"matched_accuracy": None}),
+    "neighbour accuracy": Column("embedding", {"neighbour_accuracy": 0.925}),
 }
 DATASETS = ("baron_human", "baron_mouse", "darmanis", "zeisel", "pbmc3k", "kang", "endocrinogenesis")
 
@@ -33,13 +32,12 @@ class Task:
     name: str
     query: ad.AnnData
     _truth: np.ndarray = field(repr=False)  # a code for each cell's type
+    seed: int = 0
 
     def score(self, embedding: np.ndarray) -> dict[str, float]:
         """Score cells by dimensions, as they are: any rescaling is the method's business."""
         runs = [self._cluster(embedding, seed) for seed in range(3)]
-        # With no query given, a cell is left out of its own neighbours.
-        neighbours = NearestNeighbors(n_neighbors=15).fit(embedding).kneighbors(return_distance=False)
-        votes = mode(self._truth[neighbours], axis=1).mode
+        votes = vote(self._truth[neighbours(embedding)])
         return {
             **{name: float(np.mean([run[name] for run in runs])) for name in runs[0]},
             "neighbour_accuracy": float(np.mean(votes == self._truth)),
@@ -56,8 +54,8 @@ class Task:
         }
 
 
-def tasks(data: Path | str) -> Iterator[Task]:
+def tasks(data: Path | str, seed: int = 0) -> Iterator[Task]:
     """Yield every task, each with its own copy of the counts."""
     for name in DATASETS:
-        cells = ad.read_h5ad(Path(data) / "cells" / f"{name}.h5ad")
-        yield Task("embedding", name, blind(cells), cells.obs["cell_type"].factorize(sort=True)[0])
+        cells = read(data, f"cells/{name}")
+        yield Task("embedding", name, blind(cells), cells.obs["cell_type"].factorize(sort=True)[0], seed)
