@@ -7,10 +7,11 @@ from functools import cache, wraps
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numba import njit, types
+from numba import types
 from numba.core import event
 
 from cellfactor.kernels import _simd as simd
+from cellfactor.kernels._cache import compile_cached
 from cellfactor.kernels._device import TINY, Array, Term
 
 if TYPE_CHECKING:
@@ -49,15 +50,8 @@ def _loop(*signature: Any, reorder: bool = False) -> Callable[[Callable[..., Any
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         @cache
         def compiled() -> Any:
-            options = {"nogil": True, "error_model": "numpy", "fastmath": freedoms}
-            try:
-                loop = njit(cache=True, **options)(function)
-            except RuntimeError:  # neither the package's folder nor the user's cache can be written
-                loop = njit(**options)(function)
             with event.install_listener("numba:compile", _Notice()):
-                loop.compile(signature)
-            loop.disable_compile()
-            return loop
+                return compile_cached(function, signature, nogil=True, error_model="numpy", fastmath=freedoms)
 
         return wraps(function)(lambda *args: compiled()(*args))
 

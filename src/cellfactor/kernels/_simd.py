@@ -87,10 +87,15 @@ def _chunks(builder: Any, matrix: Any, known: int) -> Iterator[Any]:
         yield at
 
 
+def target() -> tuple[str, str, str]:
+    """Name the system, the CPU and the features that numba compiles for."""
+    return cpu_target.target_context.codegen().magic_tuple()
+
+
 @cache
 def widest_vector() -> int:
     """Count the floats in the vectors to use on this CPU."""
-    return 16 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 8
+    return 16 if "+avx512f" in target()[2] else 8
 
 
 def _lanes(width: int) -> int:
