@@ -60,8 +60,14 @@ def _approximate(queries: NDArray[np.float32], points: NDArray[np.float32], coun
     import faiss
 
     def alone(function: Callable[..., Any], *arguments: Any) -> Any:
+        before = faiss.omp_get_max_threads()
+        if before == 1:  # on Windows the count is the whole process's, and another of our threads will put it back
+            return function(*arguments)
         faiss.omp_set_num_threads(1)  # for this thread; our own pool is safe under forks, and gives one result
-        return function(*arguments)
+        try:
+            return function(*arguments)
+        finally:
+            faiss.omp_set_num_threads(before)
 
     list_size = max(_LIST_SIZE, count)
     centres = faiss.IndexHNSWFlat(points.shape[1], 16)

@@ -60,7 +60,8 @@ class _BlasLimit:
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.fits = 0
-        self.limit: Any = None
+        self.lowered: list[tuple[Any, int]] = []
+        """The libraries whose limit is the whole process's, and what it was. The last fit to end puts it back."""
 
 
 @cache
@@ -70,24 +71,41 @@ def _blas_limit() -> _BlasLimit:
 
 @cache
 def _libraries() -> ThreadpoolController:
-    return ThreadpoolController()
+    return ThreadpoolController().select(user_api="blas")
+
+
+def _limited_by_thread(library: Any) -> bool:
+    return library.internal_api == "mkl" or getattr(library, "threading_layer", None) == "openmp"
+
+
+def _leaving_no_owner() -> Any:
+    """Limit nothing. threadpoolctl lets only one thread set OpenBLAS's limit, until that one leaves such a context."""
+    return _libraries().select().limit()
 
 
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
     """Leave the cores to our own pool. Safe to nest, and to enter from several threads."""
     state = _blas_limit()
-    with state.lock:
-        if state.fits == 0:
-            state.limit = _libraries().limit(limits=1, user_api="blas")
+    own: list[tuple[Any, int]] = []
+    with state.lock, _leaving_no_owner():
+        for library in _libraries().lib_controllers:
+            before = library.num_threads
+            if before not in {1, None}:
+                library.set_num_threads(1)
+                if library.num_threads == 1:  # otherwise another thread owns the limit
+                    (own if _limited_by_thread(library) else state.lowered).append((library, before))
         state.fits += 1
     try:
         yield
     finally:
-        with state.lock:
+        with state.lock, _leaving_no_owner():
             state.fits -= 1
             if state.fits == 0:
-                state.limit.restore_original_limits()
+                own, state.lowered = own + state.lowered, []
+            for library, before in reversed(own):
+                if library.num_threads == 1:  # otherwise the user has set it since
+                    library.set_num_threads(before)
 
 
 if hasattr(os, "register_at_fork"):
