@@ -82,3 +82,22 @@ def fingerprint(value):
     if isinstance(value, np.ndarray) and value.dtype != object:
         return value.shape, str(value.dtype), value.tobytes()
     return [fingerprint(entry) for entry in value] if isinstance(value, list | tuple | np.ndarray) else repr(value)
+
+
+def store_fit(adata, tool, factors, scores, loadings, *, used, empty, markers=None, obs=None, params=None):
+    """Lay out a fit with known answers by hand, as the first release stored it."""
+    columns = [name.replace("/", "_") for name in factors]
+    scores, loadings = scores.astype(np.float32), loadings.astype(np.float32)
+    model = {"genes": adata.var_names[used].to_numpy(object), "loadings": loadings[used]}
+    adata.uns[tool] = {"format_version": 1, "tool": tool, "factors": np.array(factors, object), "model": model}
+    adata.uns[tool]["params"] = params or {}
+    if tool == "snmf":
+        adata.obsm["snmf_proportions"] = pd.DataFrame(scores, adata.obs_names, columns)
+    else:
+        adata.obsm[f"X_{tool}"] = scores
+    for name, values in {"loadings": loadings, "markers": markers}.items():
+        if values is not None:
+            adata.varm[f"{tool}_{name}"] = values if tool == "gpnmf" else pd.DataFrame(values, adata.var_names, columns)
+    adata.var[f"{tool}_used"] = used
+    for suffix, values in {**(obs or {}), "_empty": empty}.items():
+        adata.obs[tool + suffix] = values

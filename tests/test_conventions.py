@@ -21,9 +21,9 @@ FUNCTIONS = {
     },
 }
 DEFAULTS = {
-    **dict.fromkeys(["layer", "mask_var", "gene_symbols", "device", "ax", "show", "orthologues"]),
+    **dict.fromkeys(["layer", "use_raw", "mask_var", "gene_symbols", "device", "ax", "show", "orthologues"]),
     **dict.fromkeys(["batch_key", "library_key", "neighbors_key", "reference_labels_key", "reference_layer"]),
-    **dict.fromkeys(["use_raw", "copy", "return_fig"], False),
+    **dict.fromkeys(["copy", "return_fig"], False),
     "values": "auto",
     "flavor": "default",
     "rng": 0,

@@ -165,9 +165,10 @@ def test_bad_requests(spots, options, message):
 
 def test_an_unusable_reference(spots):
     cells = planted_cells()
-    cells.layers["umi"], cells.X = cells.X, cells.X.log1p()
-    with pytest.raises(ValueError, match="reference.X holds logged.*reference_layer='umi'"):
+    counts, cells.X = cells.X, cells.X.log1p()
+    with pytest.raises(ValueError, match="reference.X holds logged.*reference_layer="):
         cf.tl.snmf_deconvolve(spots, **reference(cells))
+    cells.layers["umi"] = counts
     cells.var_names = [name if at < 5 else f"x{name}" for at, name in enumerate(cells.var_names)]
     with pytest.raises(ValueError, match="shares only 5 genes"):
         cf.tl.snmf_deconvolve(spots, reference_layer="umi", **reference(cells))

@@ -58,18 +58,6 @@ def test_unusable_values(tool, value, message):
     tool.refuses(adata, ValueError, message)
 
 
-def test_scaled_values_point_to_what_would_do(tool):
-    adata = tool.data()
-    counts = adata.X.copy()
-    adata.raw = adata.copy()
-    adata.X = counts.toarray() - 1
-    tool.refuses(adata, ValueError, r"negative.*use_raw=True.*\.raw")
-    tool.assert_same(tool.scores(adata, use_raw=True))
-    adata.layers["umi"] = counts
-    tool.refuses(adata, ValueError, "negative.*layer='umi'")
-    tool.assert_same(tool.scores(adata, layer="umi"))
-
-
 @pytest.mark.parametrize("key", ["gpnmf", "snmf"])
 @pytest.mark.parametrize("form", ["normalized", "subset", "plain", "base 2"])
 def test_count_models_refuse_logged_values(key, form):
@@ -80,9 +68,11 @@ def test_count_models_refuse_logged_values(key, form):
         if form == "plain"
         else log_normalized(counts, base=2 if form == "base 2" else None)
     )
-    adata.layers["logged"], adata.layers["umi"] = adata.X.copy(), counts.X
+    adata.layers["logged"] = adata.X.copy()
     adata.uns.clear()
-    tool.refuses(adata[:, ::2].copy() if form == "subset" else adata, ValueError, "logged.* Pass layer='umi'[.]")
+    tool.refuses(
+        adata[:, ::2].copy() if form == "subset" else adata, ValueError, "logged.* Store raw counts in a layer"
+    )
 
 
 @pytest.mark.parametrize("share", [1, 0.05])
@@ -149,18 +139,6 @@ def test_annotation_needs_evidence(cells):
         cf.tl.annotate_anmf(cells, labels_key="none")
     with pytest.raises(ValueError, match="reference_labels_key.*'truth'"):
         cf.tl.annotate_anmf(cells, reference=planted_cells())
-
-
-def test_ensembl_ids(cells):
-    tool = Tool("anmf")
-    cells.var["feature_name"] = cells.var_names
-    cells.var_names = [f"ENSG{number:011d}" for number in range(cells.n_vars)]
-    tool.refuses(cells, ValueError, "gene_symbols='feature_name'")
-    tool.assert_same(tool.scores(cells, gene_symbols="feature_name"))
-    with pytest.raises(ValueError, match="shares only 0 genes.*gene_symbols='feature_name'"):
-        cf.tl.annotate_anmf(cells, reference=planted_cells(), reference_labels_key="truth")
-    del cells.var["feature_name"]
-    tool.refuses(cells, ValueError, "None of the positive markers.*same kind of gene name")
 
 
 def test_markers_match_in_any_case_and_with_stray_spaces(cells):

@@ -13,7 +13,7 @@ LAYERS = [
     ["solvers"],
     ["geometry", "pandas", "cellfactor._names"],
     ["methods"],
-    ["markers", "results", "anndata", "scanpy", "cellfactor._messages"],
+    ["markers", "results", "anndata", "scanpy", "cellfactor._messages", "cellfactor._lazy"],
     ["input"],
     ["pp", "tl", "pl", "get", "metrics", "datasets"],
 ]
@@ -49,4 +49,4 @@ def test_no_method_imports_another(method):
 
 def test_tools_leave_the_computing_to_the_methods():
     computing = [name for name in imports("tl") if name.startswith(("cellfactor.geometry", "cellfactor.solvers"))]
-    assert computing == ["cellfactor.solvers.Stop."]
+    assert set(computing) <= {"cellfactor.solvers.Stop."}

@@ -4,10 +4,10 @@ import pytest
 import scanpy as sc
 from anndata import AnnData, read_h5ad
 from matplotlib.colors import to_hex, to_rgb, to_rgba_array
+from planted import store_fit
 
 import cellfactor as cf
 from cellfactor._names import named_categories
-from cellfactor.results import write_fit
 
 # Names that matplotlib would read as broken mathematics, or hide from a legend.
 TYPES = ["NK/T", r"$\bad{$", "_rare", "B"]
@@ -37,18 +37,17 @@ def fitted(tool, *, side=6, types=TYPES, markers=True, **params):
     adata = AnnData(np.zeros((n, len(loadings)), np.float32))
     adata.var["symbol"] = [f"g{i}" for i in range(adata.n_vars)]
     adata.obsm[params.get("spatial_key", "spatial")] = 100 + 10 * np.column_stack(np.divmod(np.arange(n), side))
-    write_fit(
+    store_fit(
         adata,
-        tool,
         tool,
         factors=types,
         scores=scores,
         loadings=loadings,
         used=np.ones(adata.n_vars, bool),
         empty=empty,
-        record={"params": {"gene_symbols": "symbol", **params}},
+        params={"gene_symbols": "symbol", **params},
         markers=marks if markers else None,
-        by_row={
+        obs={
             "": named_categories(np.where(empty, -1, scores.argmax(axis=1)), types),
             "_entropy": -(scores * np.log(scores)).sum(axis=1),
         },

@@ -109,12 +109,10 @@ def test_naming_a_view_by_symbols_spares_its_parent(slide):
     slide.var["symbol"] = slide.var_names.str.upper()
     slide.var_names = [f"ENSG{at:011}" for at in range(slide.n_vars)]
     view = slide[:100]
-    with pytest.raises(ValueError, match="symbol"):
-        cf.tl.name_factors(view, slide.uns["marker_genes"])
     with pytest.raises(ValueError, match="Pass markers"):
         cf.tl.name_factors(view)
     assert view.is_view
-    cf.tl.name_factors(view, slide.uns["marker_genes"], gene_symbols="symbol")
+    cf.tl.name_factors(view, slide.uns["marker_genes"])
     assert list(view.uns["snmf"]["factors"]) == true_types(slide)
     assert slide.uns["snmf"]["factors"][0] == "factor_1"
 
@@ -153,7 +151,7 @@ def test_columns_left_over_count_against_the_fit():
         ([1, 0], "spots by types"),
         ([[1, 0]], "same spots"),
         ([[1, np.nan], [0, 1]], "missing"),
-        (pd.DataFrame(np.eye(2), index=["b", "a"]), "different orders"),
+        (pd.DataFrame(np.eye(2), index=["b", "c"]), "lacks or repeats"),
     ],
 )
 def test_unusable_proportions_are_refused(found, message):

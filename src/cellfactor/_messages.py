@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import logging
 import warnings
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,6 +22,11 @@ def warn(message: str) -> None:
     while frame is not None and frame.f_code.co_filename.startswith(inside):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, UserWarning, stacklevel=level)
+
+
+def tell(message: str) -> None:
+    """Say what was decided for the user, where nothing is amiss."""
+    logging.getLogger("cellfactor").warning(message)  # the lowest level that Python shows by default
 
 
 def some(names: Iterable[object], count: int = 8) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
 from collections import Counter
 from typing import TYPE_CHECKING
@@ -18,8 +19,9 @@ UNKNOWN = "Unknown"
 
 
 def type_key(name: str) -> str:
-    """Reduce a type's name to what identifies it: letter case and spacing do not."""
-    return "".join(unicodedata.normalize("NFKC", name).replace("_", " ").split()).casefold()
+    """Reduce a type's name to what identifies it: letter case and spacing do not, except between digits."""
+    spaced = " ".join(unicodedata.normalize("NFKC", name).replace("_", " ").split())
+    return re.sub(r"(?<!\d) | (?!\d)", "", spaced).casefold()
 
 
 def column_name(name: str) -> str:

@@ -21,12 +21,17 @@ MAX_EDGES = 200_000_000
 """The most links in a graph or mixing matrix. Building one takes about 50 bytes a link."""
 
 
-def neighbor_distances(device: Device, points: Array | Matrix, n_neighbors: int) -> sparse.csr_matrix:
-    """Store the distances from each row to its nearest others, or to all others if there are fewer."""
+def check_neighbors(n_neighbors: int) -> None:
+    """Refuse what is no number of neighbours."""
     if not isinstance(n_neighbors, int | np.integer) or n_neighbors < 1:
         raise ValueError(f"n_neighbors must be a whole number of at least 1, not {n_neighbors!r}.")
+
+
+def neighbor_distances(device: Device, points: Array | Matrix, n_neighbors: int) -> sparse.csr_matrix:
+    """Store the distances from each row to its nearest others, or to all others if there are fewer."""
+    check_neighbors(n_neighbors)
     n_rows = points.shape[0]
-    count = min(n_neighbors, n_rows - 1)
+    count = min(int(n_neighbors), n_rows - 1)
     if n_rows * count > MAX_EDGES:
         raise ValueError(
             f"A graph of {count:,} neighbours on {n_rows:,} cells has {n_rows * count:,} links and needs about "

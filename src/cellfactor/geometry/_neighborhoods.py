@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from cellfactor.geometry._alignment import align_batches, unit_rows
-from cellfactor.geometry._graphs import neighbor_distances, row_shares
+from cellfactor.geometry._graphs import check_neighbors, neighbor_distances, row_shares
 from cellfactor.geometry._pca import PCA, pca
 from cellfactor.kernels import CPU, as_matrix
 
@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 
     from cellfactor.geometry._expression import Floats
     from cellfactor.kernels import Matrix
+
+
+_NEIGHBORS = 15
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,7 @@ def neighborhoods(
     aligned = align_batches(cells.components, batches)
     if links is None:
         # By angle, since a cell's distance from the origin is mostly its depth.
-        links = neighbor_distances(device, device.floats(unit_rows(aligned)), neighbor_count(n_neighbors, n_cells))
+        links = neighbor_distances(device, device.floats(unit_rows(aligned)), n_neighbors)
         if links.nnz:
             links.data = adaptive_weights(links.data.reshape(n_cells, -1)).ravel()
     elif links.nnz:
@@ -75,9 +78,12 @@ def neighborhoods(
     )
 
 
-def neighbor_count(n_neighbors: int, n_cells: int) -> int:
-    """Give few cells few neighbours, or each neighbourhood would span several types."""
-    return min(n_neighbors, max(3, n_cells // 25))
+def neighbor_count(n_neighbors: int | None, n_cells: int) -> int:
+    """Return the user's number if there are that many other cells. By default few cells get few neighbours."""
+    if n_neighbors is None:  # or each neighbourhood would span several types
+        n_neighbors = min(_NEIGHBORS, max(3, n_cells // 25))
+    check_neighbors(n_neighbors)
+    return max(1, min(n_neighbors, n_cells - 1))
 
 
 def adaptive_weights(distances: Floats) -> Floats:

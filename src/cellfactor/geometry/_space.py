@@ -26,18 +26,31 @@ def check_tau(tau: float) -> None:
         raise ValueError(f"tau must be a number above 0 and at most 1, not {tau!r}. A tau of 1 turns mixing off.")
 
 
+def _sample(tree: KDTree) -> NDArray[np.float64]:
+    return tree.data[:: max(1, tree.n // _SAMPLE)]
+
+
+def _spacing(tree: KDTree, reach: float) -> float:
+    """Measure the usual distance to the nearest spot at another position."""
+    gaps = tree.query(_sample(tree), k=8, distance_upper_bound=reach)[0]
+    gaps = np.where(gaps > 0, gaps, np.inf).min(axis=1)
+    return float(np.median(gaps[gaps < np.inf])) if (gaps < np.inf).any() else 1.0
+
+
 class _Layout:
     """Where the spots lie, in units of their usual spacing, with the sections held apart."""
 
     def __init__(self, positions: NDArray[np.float64], sections: NDArray[np.intp]) -> None:
+        if sections.any():  # each section may have a unit of its own
+            positions = positions.copy()
+            for rows in np.split(np.argsort(sections, kind="stable"), np.cumsum(np.bincount(sections))[:-1]):
+                own = positions[rows] - positions[rows].min(axis=0)
+                positions[rows] = own / _spacing(KDTree(own, balanced_tree=False), np.inf)
         positions = positions - positions.min(axis=0)
         positions /= positions.max() or 1
         # One more axis puts each section out of the others' reach, so one tree serves them all.
         self._tree = KDTree(np.column_stack([positions, 1e3 * sections]), balanced_tree=False)
-        self._sample = self._tree.data[:: max(1, len(positions) // _SAMPLE)]
-        gaps = self._tree.query(self._sample, k=8, distance_upper_bound=2.0)[0]
-        gaps = np.where(gaps > 0, gaps, np.inf).min(axis=1)
-        self._spacing = float(np.median(gaps[gaps < np.inf])) if (gaps < np.inf).any() else 1.0
+        self._sample, self._spacing = _sample(self._tree), _spacing(self._tree, 2.0)
 
     def connectivities(self) -> sparse.csr_matrix:
         """Link each spot to the ring around it: six spots on a hexagonal grid, and eight on a square one."""

@@ -1,11 +1,9 @@
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
-
 import pandas as pd
 from anndata import AnnData
 
+from cellfactor._lazy import in_memory
 from cellfactor._messages import some, warn
 from cellfactor.results import read_fit
 
@@ -51,13 +49,8 @@ def as_anndata(adata: AnnData, key: str | None = None) -> AnnData:
         fit.scores.copy(),
         obs,
         pd.DataFrame(index=pd.Index(fit.factors, dtype=object)),
-        uns={name: _detached(entry) for name, entry in adata.uns.items() if name not in _OF_GENES},
-        obsm={name: entry.copy() for name, entry in adata.obsm.items()},
-        obsp={name: entry.copy() for name, entry in adata.obsp.items()},
-        layers=None if usages is None else {"usages": usages.copy()},
+        uns={name: in_memory(entry) for name, entry in adata.uns.items() if name not in _OF_GENES},
+        obsm={name: in_memory(entry).copy() for name, entry in adata.obsm.items()},
+        obsp={name: in_memory(entry).copy() for name, entry in adata.obsp.items()},
+        layers=None if usages is None else {"usages": in_memory(usages).copy()},
     )
-
-
-def _detached(entry: Any) -> Any:
-    """Copy the dictionaries, which tools write into, but not the images inside them, which are large."""
-    return {name: _detached(value) for name, value in entry.items()} if isinstance(entry, Mapping) else entry

@@ -68,7 +68,8 @@ def top_genes(adata: AnnData, key: str | None = None, *, n_genes: int = 10) -> p
 def rank_genes(fit: Fit) -> tuple[list[NDArray[np.intp]], NDArray[np.float64]]:
     """Return each factor's genes, best first, and the specificities (genes by factors)."""
     # Rows that repeat a symbol repeat its loadings too.
-    loadings = fit.loadings.astype(np.float64) * ~fit.genes.duplicated()[:, None]
+    repeated = pd.DataFrame({"gene": fit.genes, "used": fit.used}).duplicated().to_numpy()
+    loadings = fit.loadings.astype(np.float64) * ~repeated[:, None]
     if not loadings.any():
         raise ValueError(
             f"No gene of this object has a loading in the fit {fit.key!r}. Do this before subsetting genes."

@@ -1,14 +1,18 @@
 """From the user's objects and arguments to the arrays and names that the methods take."""
 
+from cellfactor.input._aliases import Orthologues, read_orthologues
 from cellfactor.input._columns import lookup
-from cellfactor.input._evidence import marker_frame, read_evidence
-from cellfactor.input._expression import Source, Values, check_objects, read_expression
-from cellfactor.input._genes import Orthologues, find_genes, gene_names, read_orthologues
-from cellfactor.input._labels import TypeNames
+from cellfactor.input._evidence import read_evidence
+from cellfactor.input._expression import distinct_genes, read_expression, used_features
+from cellfactor.input._gene_names import gene_names
+from cellfactor.input._genes import match_genes
 from cellfactor.input._markers import read_marker_set
 from cellfactor.input._models import match_model
-from cellfactor.input._sample import read_sample
-from cellfactor.input._space import read_space
+from cellfactor.input._objects import check_objects
+from cellfactor.input._sample import masked_names, read_sample
+from cellfactor.input._source import Source, Values
+from cellfactor.input._space import read_space, section_key
+from cellfactor.input._type_names import TypeNames, is_no_label
 
 __all__ = [
     "Orthologues",
@@ -16,10 +20,12 @@ __all__ = [
     "TypeNames",
     "Values",
     "check_objects",
-    "find_genes",
+    "distinct_genes",
     "gene_names",
+    "is_no_label",
     "lookup",
-    "marker_frame",
+    "masked_names",
+    "match_genes",
     "match_model",
     "read_evidence",
     "read_expression",
@@ -27,4 +33,6 @@ __all__ = [
     "read_orthologues",
     "read_sample",
     "read_space",
+    "section_key",
+    "used_features",
 ]

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from cellfactor._messages import some
-from cellfactor.geometry import renumbered
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -29,9 +28,9 @@ def read_groups(adata: AnnData, key: str | None, argument: str, kept: NDArray[np
     """Return the number of each kept row's batch or section, with no gaps. With no key there is one."""
     if key is None:
         return np.zeros(int(kept.sum()), np.intp)
-    codes, _ = pd.factorize(lookup(adata.obs, key, argument, "adata.obs"), sort=True)
+    codes, _ = pd.factorize(lookup(adata.obs, key, argument, "adata.obs")[kept], sort=True)
     if (codes < 0).any():
         raise ValueError(
             f"{argument}={key!r} is missing for {(codes < 0).sum()} rows. Fill them in, or drop those rows."
         )
-    return renumbered(codes[kept])
+    return codes

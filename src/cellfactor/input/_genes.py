@@ -1,87 +1,133 @@
-"""Gene names: reading them, and matching them across marker lists, references and species."""
+"""The one way to match genes: for markers, references, stored models and masks."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, TypeAlias
+from collections import Counter
+from dataclasses import dataclass
+from itertools import product
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from cellfactor.input._aliases import gene_key, protein_genes, symbols_by_alias
+
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Callable, Iterable, Iterator, Sequence
 
     from numpy.typing import NDArray
 
-Orthologues: TypeAlias = Mapping[str, str] | pd.DataFrame
-Counterparts: TypeAlias = Mapping[str, list[str]]
+    from cellfactor.input._aliases import Counterparts
+
+    Finder = Callable[[int], Sequence[int | None]]
 
 
-def gene_names(var: pd.DataFrame, gene_symbols: str | None) -> pd.Index:
-    """Name each row of `var`: by its symbol if `var` has that column and the gene has one, else by its index."""
-    names = [str(name).strip() for name in var.index.tolist()]
-    if gene_symbols in var:
-        symbols = var[gene_symbols].astype("string").fillna("").str.strip()
-        names = [
-            symbol if symbol not in {"", "nan"} else name for symbol, name in zip(symbols.tolist(), names, strict=True)
-        ]
-    return pd.Index(names, dtype=object)
+@dataclass(frozen=True)
+class GeneMatch:
+    """Pairs of a wanted name and one of the data's genes, in the order of the names."""
+
+    wanted: NDArray[np.intp]
+    genes: NDArray[np.intp]
+    table: pd.DataFrame
+    """Each pair's `name` and `gene`, and `by` what they were matched."""
+    column: str
+    """The data's kind of name that matched most."""
+    ambiguous: dict[str, list[str]]
+    """The aliases that were left out, with the genes that each could mean."""
+
+    def notes(self, source: str) -> dict[str, Any]:
+        """Return what `uns` keeps of a match between two sets of genes: the pairs whose names differ."""
+        differing = self.table[self.table["name"] != self.table["gene"]].reset_index(drop=True)
+        return {f"{source}_matched_on": self.column, f"{source}_matches": differing}
 
 
-def read_orthologues(table: Orthologues | None) -> dict[str, list[str]]:
-    """Map each name, in upper case, to its counterparts. Which species comes first does not matter."""
-    if table is None:
-        return {}
-    if isinstance(table, Mapping):
-        table = pd.DataFrame(list(table.items()))
-    if isinstance(table, pd.DataFrame) and not pd.api.types.is_numeric_dtype(table.index):
-        table = table.reset_index()
-    if not isinstance(table, pd.DataFrame) or len((names := table.select_dtypes(exclude="number")).columns) < 2:
-        raise TypeError(
-            "orthologues must be a mapping, or a table whose first two columns of text name a gene in each species. "
-            "Read a file with pandas.read_csv."
-        )
-    counterparts = defaultdict(list)
-    for pair in names.iloc[:, :2].dropna().astype(str).to_numpy():
-        for name, other in (pair, pair[::-1]):
-            counterparts[name.strip().upper()].append(other.strip())
-    return counterparts
+def as_names(names: Iterable[str]) -> pd.DataFrame:
+    """Make a list of names into a table like that of `gene_names`."""
+    return pd.DataFrame({"name": [str(name).strip() for name in names]}, dtype=object)
 
 
-def find_genes(wanted: Iterable[str], genes: pd.Index, orthologues: Counterparts | None = None) -> NDArray[np.intp]:
-    """Find each wanted name among distinct `genes`, or give -1. Letter case counts only to tell two genes apart."""
-    names = pd.Index(wanted, dtype=object)
-    places = genes.get_indexer(names)
-    if (missing := places < 0).any():
-        folded = {name.upper(): place for name, place in sorted(zip(genes.tolist(), range(len(genes)), strict=True))}
-        places[missing] = [folded.get(name.upper(), -1) for name in names[missing].tolist()]
-        for at in np.flatnonzero(missing) if orthologues else ():
-            others = (folded.get(other.upper(), -1) for other in (orthologues or {}).get(names[at].upper(), ()))
-            places[at] = next((place for place in others if place >= 0), places[at])
+def match_genes(
+    wanted: pd.DataFrame, genes: pd.DataFrame, orthologues: Counterparts | None = None, *, one_to_one: bool = True
+) -> GeneMatch:
+    """Match two tables of `gene_names`: by the names that they share, then by orthologues, and last by aliases.
+
+    Unless it is `one_to_one`, several names may find one gene, and a protein finds all of its genes.
+    """
+    search = _Search(wanted, genes, orthologues or {}, with_proteins=not one_to_one)
+    pairs, taken, left = [], set(), list(range(len(wanted)))
+    for rule, column, find in search.rules():
+        unmatched = []
+        for at in left:
+            found = [place for place in find(at) if place is not None and place not in taken]
+            pairs += [(at, place, rule, column) for place in found]
+            if not found:
+                unmatched.append(at)
+            elif one_to_one:
+                taken.update(found)
+        if not (left := unmatched):
+            break
+    pairs.sort()
+    rows, places = (np.array([pair[side] for pair in pairs], np.intp) for side in (0, 1))
+    names, own = wanted.iloc[:, 0].to_numpy(), genes.iloc[:, 0].to_numpy()
+    table = pd.DataFrame({"name": names[rows], "gene": own[places], "by": [pair[2] for pair in pairs]}, dtype=object)
+    column = Counter([pair[3] for pair in pairs] or genes.columns[:1]).most_common(1)[0][0]
+    return GeneMatch(rows, places, table, column, {names[at]: search.rivals[at] for at in left if at in search.rivals})
+
+
+class _Search:
+    """The rules for finding a wanted row among the genes, from the surest to the least sure."""
+
+    def __init__(
+        self, wanted: pd.DataFrame, genes: pd.DataFrame, orthologues: Counterparts, with_proteins: bool
+    ) -> None:
+        self.wanted, self.genes, self.orthologues, self.with_proteins = wanted, genes, orthologues, with_proteins
+        self.rivals: dict[int, list[str]] = {}
+
+    def rules(self) -> Iterator[tuple[str, str, Finder]]:
+        """Yield each rule's name, the column of the genes that it looks in, and the rule."""
+        names, exact = self.wanted.iloc[:, 0].tolist(), _places(self.genes.iloc[:, 0].tolist())
+        yield "name", self.genes.columns[0], lambda at: [exact.get(names[at])]
+
+        keys = {name: list(map(gene_key, column.tolist())) for name, column in self.wanted.items()}
+        places = {name: _places(column.tolist(), gene_key) for name, column in self.genes.items()}
+        first, *others = product(keys, places)
+        others.sort(key=lambda pair: -len(places[pair[1]].keys() & keys[pair[0]]))
+        for own, theirs in [first, *others]:
+            rule = "name" if (own, theirs) == first else theirs if len(keys) == 1 else f"{own} = {theirs}"
+            yield rule, theirs, self._by_key(keys[own], places[theirs])
+        for rule, make in [("orthologue", self._by_orthologue), ("alias", self._by_alias)]:
+            for own, theirs in [first, *others]:
+                yield rule, theirs, make(keys[own], places[theirs])
+
+    def _by_key(self, keys: list[str], places: dict[str, int]) -> Finder:
+        return lambda at: [places.get(keys[at])]
+
+    def _by_orthologue(self, keys: list[str], places: dict[str, int]) -> Finder:
+        return lambda at: [places[key] for key in self.orthologues.get(keys[at], ()) if key in places][:1]
+
+    def _by_alias(self, keys: list[str], places: dict[str, int]) -> Finder:
+        symbols = symbols_by_alias()
+        # The data may be the side with the old symbols.
+        old = [(symbols[key][0], place) for key, place in places.items() if len(symbols.get(key, ())) == 1]
+        uses = Counter(symbol for symbol, _ in old)
+        current = {symbol: place for symbol, place in old if uses[symbol] == 1} | places
+
+        def find(at: int) -> list[int | None]:
+            if self.with_proteins and (parts := protein_genes(keys[at])) is not None:
+                return [current.get(part) for part in parts]
+            meanings = symbols.get(keys[at], [keys[at]])
+            if len(meanings) == 1:
+                return [current.get(meanings[0])]
+            # Even if the data has only one of them, the one that was meant may have been filtered out.
+            if any(meaning in current for meaning in meanings):
+                self.rivals[at] = meanings
+            return []
+
+        return find
+
+
+def _places(names: list[str], key: Callable[[str], str] = str) -> dict[str, int]:
+    """Map each key to its row. Of the names that share a key, the same one wins in any order."""
+    places = {key(names[at]): at for at in sorted(range(len(names)), key=names.__getitem__, reverse=True)}
+    places.pop("", None)
     return places
-
-
-def pair_genes(
-    left: pd.Index, right: pd.Index, orthologues: Counterparts | None = None
-) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """Pair two lists of distinct genes one to one, and return the places of the pairs in each."""
-    places = find_genes(left, right, orthologues)
-    found = np.flatnonzero(places >= 0)
-    # Where two spellings lead to one gene, the exact one gets it.
-    found = found[np.argsort(left[found] != right[places[found]], kind="stable")]
-    found = np.sort(found[np.unique(places[found], return_index=True)[1]])
-    return found, places[found]
-
-
-def symbols_hint(wanted: Iterable[str], var: pd.DataFrame, owner: str = "adata") -> str:
-    """Say which column of `var` holds the wanted names, if one does."""
-    folded = {name.upper() for name in wanted}
-    matches = {
-        column: len(folded.intersection(var[column].astype(str).str.strip().str.upper()))
-        for column in var.select_dtypes(exclude=["number", "bool"])
-    }
-    best = max(matches, key=matches.__getitem__, default=None)
-    if best is None or matches[best] <= len(folded.intersection(var.index.astype(str).str.upper())):
-        return ""
-    return f"{owner}.var[{best!r}] holds {matches[best]} of these names: pass gene_symbols={best!r}."

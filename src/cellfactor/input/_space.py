@@ -2,25 +2,38 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from cellfactor._lazy import in_memory
 from cellfactor.geometry import Space
 from cellfactor.input._columns import lookup, read_groups
 from cellfactor.input._graphs import stored_links
 
 if TYPE_CHECKING:
+    from collections.abc import Mapping
+
     from anndata import AnnData
     from numpy.typing import NDArray
 
 
-def read_positions(adata: AnnData, spatial_key: str, library_key: str | None) -> NDArray[np.float64]:
+def section_key(adata: AnnData, library_key: str | None) -> str | None:
+    """Return the user's `library_key`, or else the column that tells the regions of a SpatialData table apart."""
+    region_key = adata.uns.get("spatialdata_attrs", {}).get("region_key")
+    if library_key is None and region_key in adata.obs and adata.obs[region_key].nunique() > 1:
+        return str(region_key)
+    return library_key
+
+
+def _read_positions(
+    adata: AnnData, kept: NDArray[np.bool_], spatial_key: str, library_key: str | None
+) -> NDArray[np.float64]:
     """Read the coordinates, refusing those that cannot be of one slide unless `library_key` tells the slides apart."""
     stored = lookup(adata.obsm, spatial_key, "spatial_key", "adata.obsm, where the spots' coordinates belong")
     try:
-        positions = np.asarray(stored, np.float64)
+        positions = np.asarray(in_memory(stored), np.float64)[kept]
     except (TypeError, ValueError):
         raise ValueError(f"obsm[{spatial_key!r}] must hold the coordinates as numbers. Convert it first.") from None
     if positions.ndim != 2 or not 1 <= positions.shape[1] <= 3:
@@ -30,18 +43,18 @@ def read_positions(adata: AnnData, spatial_key: str, library_key: str | None) ->
             f"obsm[{spatial_key!r}] has missing (NaN) coordinates for {n_missing} spots. Drop those spots."
         )
     if library_key is None:
-        _check_one_slide(adata, positions)
+        _check_one_slide(adata.obs[kept], adata.uns.get("spatial", {}), positions)
     return positions
 
 
-def _check_one_slide(adata: AnnData, positions: NDArray[np.float64]) -> None:
-    slides = {name for name, entry in adata.uns.get("spatial", {}).items() if isinstance(entry, dict)}
-    slides = set() if "connectivities_key" in adata.uns.get("spatial", {}) else slides
+def _check_one_slide(obs: pd.DataFrame, records: Mapping[str, Any], positions: NDArray[np.float64]) -> None:
+    slides = {name for name, entry in records.items() if isinstance(entry, dict)}
+    slides = set() if "connectivities_key" in records else slides
     table = pd.DataFrame(positions)
     repeated = table.duplicated().mean()
     if len(slides) < 2 and repeated <= 0.1:
         return
-    columns = {name: column for name, column in adata.obs.items() if 0 < column.nunique() <= max(2, len(column) // 10)}
+    columns = {name: column for name, column in obs.items() if 0 < column.nunique() <= max(2, len(column) // 10)}
     likely = [name for name, column in columns.items() if set(column.unique().astype(str)) <= slides]
     if likely and repeated <= 0.1 and all(columns[name].nunique() == 1 for name in likely):
         return  # one slide, cut from an object that had several
@@ -69,7 +82,7 @@ def read_space(
     if not needed:
         return Space(sections)
     if mixing_key is None:
-        return Space(sections, read_positions(adata, spatial_key, library_key)[kept])
+        return Space(sections, _read_positions(adata, kept, spatial_key, library_key))
     links = stored_links(adata, mixing_key, "mixing_key", kept).tocoo()
     links.data *= sections[links.row] == sections[links.col]
     return Space(sections, links=links.tocsr())

@@ -5,11 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 from sklearn.metrics import accuracy_score, f1_score
 
-from cellfactor._names import UNKNOWN, type_key
-from cellfactor.markers import as_text
+from cellfactor.input import TypeNames
+from cellfactor.metrics._rows import aligned, check_labelled, paired_columns
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
@@ -23,8 +22,8 @@ def annotation_scores(truth: ArrayLike, predicted: ArrayLike) -> dict[str, float
     truth
         Each cell's label. Cells whose label is missing or ``"Unknown"`` are not scored.
     predicted
-        Each cell's predicted type, in the same order. A missing one or ``"Unknown"`` is wrong. As in the tools, names
-        that differ only in letter case or spacing are one type.
+        Each cell's predicted type, paired by index if both have one. A missing one or ``"Unknown"`` is wrong. As in
+        the tools, a name need not have the truth's letter case or spacing.
 
     Returns
     -------
@@ -64,7 +63,7 @@ def calibration_error(truth: ArrayLike, predicted: ArrayLike, confidence: ArrayL
     0.25
     """
     known, types, calls = _scored(truth, predicted)
-    chances = np.asarray(confidence, float)
+    chances = np.asarray(aligned(truth, confidence, "confidence"), float)
     if chances.shape != known.shape or not ((chances[known] >= 0) & (chances[known] <= 1)).all():
         raise ValueError("`confidence` must be a number from 0 to 1 for each cell, such as obs['anmf_confidence'].")
     if n_bins < 1:
@@ -76,15 +75,7 @@ def calibration_error(truth: ArrayLike, predicted: ArrayLike, confidence: ArrayL
 
 def _scored(truth: ArrayLike, predicted: ArrayLike) -> tuple[NDArray[np.bool_], NDArray[np.intp], NDArray[np.intp]]:
     """Flag the cells that have a true label, and number their true and predicted types alike."""
-    if np.ndim(truth) != 1 or np.shape(truth) != np.shape(predicted):
-        raise ValueError(
-            f"`truth` has shape {np.shape(truth)} and `predicted` {np.shape(predicted)}. "
-            "Pass one value for each cell in both, such as two columns of `adata.obs`."
-        )
-    names = as_text(pd.Series(np.concatenate([np.asarray(truth, object), np.asarray(predicted, object)])))
-    keys = names.map({name: type_key(name) for name in names.unique()})
-    types, calls = np.split(pd.factorize(keys.mask(keys.isin(["", "nan", type_key(UNKNOWN)])))[0], 2)
-    known = types >= 0
-    if not known.any():
-        raise ValueError("Every true label is missing or 'Unknown'. Pass labels for at least some of the cells.")
+    names = TypeNames()
+    types, calls = map(names.add_labels, paired_columns(truth, predicted, "predicted"))
+    check_labelled(known := types >= 0)
     return known, types[known], calls[known]

@@ -10,7 +10,8 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 from sklearn.metrics.cluster import contingency_matrix
 
-from cellfactor._names import UNKNOWN
+from cellfactor.input import TypeNames
+from cellfactor.metrics._rows import check_labelled, paired_columns
 
 if TYPE_CHECKING:
     from collections.abc import Hashable
@@ -26,7 +27,7 @@ def clustering_scores(truth: ArrayLike, clusters: ArrayLike) -> dict[str, float]
     truth
         Each cell's label. Cells whose label is missing or ``"Unknown"`` are not scored.
     clusters
-        Each cell's cluster, in the same order.
+        Each cell's cluster, paired by index if both have one.
 
     Returns
     -------
@@ -57,7 +58,7 @@ def match_clusters(truth: ArrayLike, clusters: ArrayLike) -> dict[Hashable, Hash
     truth
         Each cell's label. Cells whose label is missing or ``"Unknown"`` take no part.
     clusters
-        Each cell's cluster, in the same order.
+        Each cell's cluster, paired by index if both have one.
 
     Returns
     -------
@@ -82,15 +83,9 @@ def _pairs(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _labelled(truth: ArrayLike, clusters: ArrayLike) -> tuple[pd.Categorical, pd.Categorical]:
     """Both labellings on the cells that have a true label, without unused categories."""
-    if np.ndim(truth) != 1 or np.shape(truth) != np.shape(clusters):
-        raise ValueError(
-            f"`truth` has shape {np.shape(truth)} and `clusters` {np.shape(clusters)}. "
-            "Pass one value for each cell in both, such as two columns of `adata.obs`."
-        )
-    types, groups = pd.Categorical(truth), pd.Categorical(clusters)
-    known = types.notna() & ~types.isin([UNKNOWN])
-    if not known.any():
-        raise ValueError("Every true label is missing or 'Unknown'. Pass labels for at least some of the cells.")
+    columns = paired_columns(truth, clusters, "clusters")
+    types, groups = map(pd.Categorical, columns)
+    check_labelled(known := TypeNames().add_labels(columns[0]) >= 0)
     if groups[known].isna().any():
         raise ValueError("Some labelled cells have no cluster. Leave them out, or give them a cluster of their own.")
     return types[known].remove_unused_categories(), groups[known].remove_unused_categories()

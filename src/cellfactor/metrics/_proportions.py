@@ -9,7 +9,9 @@ import pandas as pd
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import jensenshannon
 
-from cellfactor._names import column_name, type_key
+from cellfactor._names import column_name
+from cellfactor.input import TypeNames
+from cellfactor.metrics._rows import aligned
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
@@ -26,7 +28,7 @@ def proportion_scores(truth: pd.DataFrame | ArrayLike, found: pd.DataFrame | Arr
     truth
         Spots by types. Each row is scaled to sum to one, so numbers of cells will do. Rows of zeros are not scored.
     found
-        The same spots, in the same order, by factors. Rows are scaled likewise, a row of zeros to equal shares.
+        The same spots, paired by index, by factors. Rows are scaled likewise, a row of zeros to equal shares.
 
     Returns
     -------
@@ -43,13 +45,9 @@ def proportion_scores(truth: pd.DataFrame | ArrayLike, found: pd.DataFrame | Arr
     0.0
     >>> cf.metrics.proportion_scores(slide.obsm["true_proportions"], slide.obsm["snmf_proportions"])  # doctest: +SKIP
     """
-    known, fitted = _checked(truth, "truth"), _checked(found, "found")
+    known, fitted = _checked(truth, "truth"), _checked(aligned(truth, found, "found"), "found")
     if len(known) != len(fitted):
         raise ValueError(f"`truth` has {len(known)} rows and `found` {len(fitted)}. Pass the same spots in both.")
-    if isinstance(truth, pd.DataFrame) and isinstance(found, pd.DataFrame):
-        ours, theirs = truth.index.astype(str), found.index.astype(str)
-        if (ours != theirs).any() and set(ours) == set(theirs):
-            raise ValueError("`truth` and `found` list the spots in different orders. Pass found.loc[truth.index].")
     scored = known.any(axis=1)
     if not scored.any():
         raise ValueError("Every row of `truth` is zero. Pass proportions for at least some of the spots.")
@@ -60,8 +58,9 @@ def proportion_scores(truth: pd.DataFrame | ArrayLike, found: pd.DataFrame | Arr
     known, fitted = (np.pad(values, ((0, 0), (0, width - values.shape[1]))) for values in (known, fitted))
     r = correlations(known, fitted)
     same_name = np.zeros_like(r)
-    for row, name in enumerate(_names(truth)):
-        same_name[row, [column for column, other in enumerate(_names(found)) if name and other == name]] = 1
+    names = TypeNames()
+    ours, theirs = names.add(_names(truth)), names.add(_names(found))
+    same_name[: len(ours), : len(theirs)] = (ours[:, None] == theirs) & (theirs >= 0)
     # One shared name outweighs any sum of correlations.
     order = linear_sum_assignment(r + 2 * width * same_name, maximize=True)[1]
     fitted = fitted[:, order]
@@ -93,4 +92,4 @@ def _checked(table: pd.DataFrame | ArrayLike, argument: str) -> NDArray[np.float
 def _names(table: pd.DataFrame | ArrayLike) -> list[str]:
     """Spell the columns alike on both sides. The numbers that pandas gives unnamed columns are no names."""
     columns = table.columns if isinstance(table, pd.DataFrame) else []
-    return [type_key(column_name(name)) if isinstance(name, str) else "" for name in columns]
+    return [column_name(name) if isinstance(name, str) else "" for name in columns]

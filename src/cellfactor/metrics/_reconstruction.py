@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from cellfactor.input import Source, find_genes, read_expression
+from cellfactor._lazy import in_memory
+from cellfactor.input import Source, match_genes, read_expression
 from cellfactor.kernels import TINY, nearest, single_threaded_blas
-from cellfactor.results import read_fit
+from cellfactor.results import read_fit, stored_gene_names
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -30,14 +31,15 @@ class _Reconstruction:
         source = Source(
             fit.params.get("layer"), bool(fit.params["use_raw"]), fit.params["values"], fit.params.get("gene_symbols")
         )
-        cells = read_expression(adata, source, None, needs_counts=True).expression
-        self.cells: Expression = cells.take_rows(~fit.empty[cells.kept])
-        places = find_genes(fit.record["model"]["genes"], self.cells.genes)
-        if (places < 0).any():
-            raise ValueError(
-                f"The object has lost {(places < 0).sum()} of the fit's genes. Score it before subsetting genes."
-            )
-        scores, loadings = adata.obsm[f"{key}_usages"][self.cells.kept], fit.record["model"]["loadings"]
+        data = read_expression(adata, source, None, needs_counts=True, features=fit.record["model"]["genes"])
+        self.cells: Expression = data.expression.take_rows(~fit.empty[data.expression.kept])
+        places, loadings = (
+            match_genes(stored_gene_names(fit.record), data.genes.names).genes,
+            fit.record["model"]["loadings"],
+        )
+        if n_lost := len(loadings) - len(places):
+            raise ValueError(f"The object has lost {n_lost} of the fit's genes. Score it before subsetting genes.")
+        scores = in_memory(adata.obsm[f"{key}_usages"])[self.cells.kept]
         device = self.cells.counts.device
         if fit.params["flavor"] == "default":
             counts = self.cells.counts.take_columns(places)

@@ -10,6 +10,7 @@ import pandas as pd
 import scanpy as sc
 from matplotlib.colors import is_color_like, to_hex, to_rgb
 
+from cellfactor._lazy import in_memory
 from cellfactor._names import UNKNOWN
 from cellfactor.pl._columns import present_factors
 
@@ -37,7 +38,7 @@ def type_colors(adata: AnnData, key: str | None, names: Sequence[str]) -> dict[s
     column = adata.obs.get(key)
     categorical = column is not None and isinstance(column.dtype, pd.CategoricalDtype)
     categories = [str(name) for name in column.cat.categories] if categorical else []
-    stored = list(adata.uns.get(f"{key}_colors", ()))
+    stored = list(in_memory(adata.uns.get(f"{key}_colors", ())))
     colors = {}
     if len(stored) >= len(categories) and all(map(is_color_like, stored)):
         colors = {name: to_hex(color) for name, color in zip(categories, stored, strict=False)}

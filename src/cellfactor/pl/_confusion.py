@@ -6,7 +6,7 @@ import matplotlib.pyplot as plt
 import pandas as pd
 
 from cellfactor._docs import shared_arguments
-from cellfactor._names import UNKNOWN, type_key
+from cellfactor._names import UNKNOWN
 from cellfactor.input import TypeNames
 from cellfactor.pl._colors import fit_colors
 from cellfactor.pl._columns import obs_column
@@ -71,10 +71,11 @@ def confusion(
     cmap = plt.get_cmap(cmap)
 
     counts = pd.crosstab(truth[known], calls.to_numpy()[known])
-    namesakes = {type_key(name): row for row, name in enumerate(types.names)}
+    n_known = len(types.names)
+    namesakes = {call: row for call, row in zip(counts, types.add(list(counts)), strict=True) if 0 <= row < n_known}
 
     def place(call: str) -> tuple[bool, int, bool, int]:
-        row = namesakes.get(type_key(call))
+        row = namesakes.get(call)
         return call == UNKNOWN, counts[call].idxmax() if row is None else row, row is None, -counts[call].max()
 
     counts = counts[sorted(counts.columns, key=place)]

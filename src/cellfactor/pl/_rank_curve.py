@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from cellfactor._docs import shared_arguments
+from cellfactor._lazy import in_memory
 from cellfactor.pl._canvas import Canvas, label_axes, set_title
 
 if TYPE_CHECKING:
@@ -47,7 +48,7 @@ def rank_curve(
     >>> cf.tl.select_rank(cells, range(4, 20, 2))
     >>> cf.pl.rank_curve(cells)
     """
-    record = adata.uns.get(key)
+    record = in_memory(adata.uns.get(key))
     if not isinstance(record, Mapping) or not {"best", *_CURVE} <= set(record):
         raise KeyError(f"No rank curve is stored under uns[{key!r}]. Run cf.tl.select_rank first, or pass its `key`.")
     ranks, likelihoods, errors = (np.atleast_1d(record[name]) for name in _CURVE)

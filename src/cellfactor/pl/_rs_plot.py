@@ -7,7 +7,7 @@ import pandas as pd
 from sklearn.cluster import KMeans
 
 from cellfactor._docs import shared_arguments
-from cellfactor._names import UNKNOWN
+from cellfactor.input import is_no_label
 from cellfactor.metrics._clustering import match_clusters
 from cellfactor.metrics._reconstruction import rs_scores
 from cellfactor.pl._canvas import Canvas, label_axes, set_title
@@ -82,7 +82,7 @@ def rs_plot(
     types: list[str] = []
     if labels_key is not None:
         truth = obs_groups(adata, labels_key, "Pass one of them as `labels_key`.")[filled].remove_unused_categories()
-        types = [name for name in truth.categories if name != UNKNOWN]
+        types = [name for name in truth.categories if not is_no_label(name)]
         if not types:
             raise ValueError(f"`obs[{labels_key!r}]` labels no cell. Pass another `labels_key`, or leave it out.")
     if n_clusters is None:

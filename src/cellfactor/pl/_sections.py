@@ -11,6 +11,8 @@ import numpy as np
 from matplotlib.collections import EllipseCollection, PolyCollection
 from scipy.spatial import KDTree
 
+from cellfactor._lazy import in_memory
+from cellfactor.input import section_key
 from cellfactor.pl._columns import obs_groups
 
 if TYPE_CHECKING:
@@ -41,7 +43,9 @@ class Section:
         self.tissue, self.size, self.pixels = tissue, size, pixels
         self.has_depth = positions.shape[1] == 3 and bool(np.ptp(positions[:, 2]) > 0)
         self.xy = positions[:, :2]
-        self.radius = size * (diameter or _spacing(self.xy)) / 2
+        spacing = _spacing(self.xy)
+        # Readers of imaged cells store a placeholder, at which nothing would be seen.
+        self.radius = size * (diameter if diameter and diameter > spacing / 5 else spacing) / 2
         margin = self.radius + np.ptp(self.xy, axis=0).max() * (0.01 if tissue is None else 0.05)
         self.low, self.high = self.xy.min(axis=0) - margin, self.xy.max(axis=0) + margin
 
@@ -137,13 +141,13 @@ def read_sections(
     """Find the chosen sections, each with its image where it has one."""
     if spatial_key not in adata.obsm:
         raise KeyError(f"`adata.obsm` has no {spatial_key!r}; it has {list(adata.obsm)}. Pass one as `spatial_key`.")
-    positions = np.asarray(adata.obsm[spatial_key], dtype=np.float64)
+    positions = np.asarray(in_memory(adata.obsm[spatial_key]), dtype=np.float64)
     if positions.ndim != 2 or positions.shape[1] not in (2, 3) or not np.isfinite(positions).all():
         raise ValueError(
             f"`obsm[{spatial_key!r}]` must hold two or three finite coordinates for each spot. "
             "Drop spots with missing ones, or pass another `spatial_key`."
         )
-    slides = _slides(adata, spatial_key, positions)
+    slides, library_key = _slides(adata, spatial_key, positions), section_key(adata, library_key)
 
     if library_key is not None:
         groups = obs_groups(adata, library_key, "Pass one of them as `library_key`.")
@@ -176,7 +180,7 @@ def read_sections(
 
 def _slides(adata: AnnData, spatial_key: str, positions: np.ndarray) -> dict[str, Mapping[str, Any]]:
     """Space Ranger's records, unless they belong to other coordinates, with which the images would not line up."""
-    fits = np.array_equal(np.asarray(adata.obsm.get("spatial", positions))[:, :2], positions[:, :2])
+    fits = np.array_equal(np.asarray(in_memory(adata.obsm.get("spatial", positions)))[:, :2], positions[:, :2])
     records = adata.uns.get("spatial" if fits else spatial_key)
     if not isinstance(records, Mapping):
         return {}
@@ -202,4 +206,4 @@ def _spacing(xy: np.ndarray) -> float:
     distinct = np.unique(xy, axis=0)
     if len(distinct) == 1:
         return 1.0
-    return float(np.median(KDTree(distinct).query(distinct, k=2)[0][:, 1]))
+    return float(np.median(KDTree(distinct).query(distinct[:: len(distinct) // 20_000 + 1], k=2)[0][:, 1]))

@@ -7,8 +7,8 @@ import pandas as pd
 
 from cellfactor._docs import shared_arguments
 from cellfactor._names import column_names
-from cellfactor.input import check_objects, gene_names, read_marker_set, read_orthologues
-from cellfactor.results import check_key, destination
+from cellfactor.input import check_objects, distinct_genes, gene_names, read_marker_set, read_orthologues, used_features
+from cellfactor.results import check_target, destination, marker_notes_key
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -42,20 +42,21 @@ def marker_matrix(
     `varm["markers"]`
         Genes by types: positive for markers, negative for negative markers. The tools take `markers="markers"`.
     `uns["markers"]`
-        `types` (their true names), `missing_markers` and `dropped_types`.
+        `types` (their true names), `marker_matches`, `missing_markers` and `dropped_types`. If you keep something of
+        your own there, these go to `uns["markers_matrix"]`.
 
     Examples
     --------
     >>> cf.pp.marker_matrix(adata, {"B": ["CD79A", "MS4A1"], "NK": ["GNLY", "NKG7"]})  # doctest: +SKIP
     """
-    check_key(key_added)
     check_objects(adata, gene_symbols=gene_symbols)
-    var_genes = gene_names(adata.var, gene_symbols)
-    rows, genes = pd.factorize(var_genes)
-    matched = read_marker_set(adata, markers, genes, var_genes, adata.var, read_orthologues(orthologues))
-    table = pd.DataFrame(matched.weights[rows], adata.var_names, column_names(matched.types))
+    check_target(adata, key_added, "markers", copy)
+    names = gene_names(adata.var, gene_symbols)
+    genes = distinct_genes(names, used_features(adata.var, names))
+    matched = read_marker_set(adata, markers, genes.names, read_orthologues(orthologues), gene_symbols)
+    table = pd.DataFrame(matched.weights, genes.names.iloc[:, 0], column_names(matched.types))
 
     adata = destination(adata, copy)
-    adata.varm[key_added] = table
-    adata.uns[key_added] = {"types": np.array(matched.types, object), **matched.record}
+    adata.varm[key_added] = table.reindex(genes.of_var, fill_value=0).set_axis(adata.var_names)
+    adata.uns[marker_notes_key(adata.uns, key_added)] = {"types": np.array(matched.types, object), **matched.notes}
     return adata if copy else None

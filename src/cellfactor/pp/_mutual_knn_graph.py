@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from cellfactor._docs import shared_arguments
+from cellfactor._lazy import in_memory
 from cellfactor.geometry import gaussian_graph, neighbor_distances
-from cellfactor.input import lookup
+from cellfactor.input import check_objects, lookup
 from cellfactor.kernels import as_matrix, on_device, pick_device, single_threaded_blas, summarize
-from cellfactor.results import check_key, destination, storable
+from cellfactor.results import check_target, destination, graph_slots, storable
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -58,9 +59,10 @@ def mutual_knn_graph(
     >>> cf.pp.mutual_knn_graph(adata, n_neighbors=30, use_rep="X_pca")  # doctest: +SKIP
     >>> sc.tl.leiden(adata, neighbors_key="mutual_knn")  # doctest: +SKIP
     """
-    check_key(key_added)
+    check_objects(adata)
+    check_target(adata, key_added, "graph", copy)
     use_rep = use_rep or ("X_pca" if "X_pca" in adata.obsm else "X")
-    array = adata.X if use_rep == "X" else lookup(adata.obsm, use_rep, "use_rep", "adata.obsm")
+    array = adata.X if use_rep == "X" else in_memory(lookup(adata.obsm, use_rep, "use_rep", "adata.obsm"))
     place = pick_device(device, array)
     if use_rep == "X" or hasattr(array, "tocsr"):
         points = as_matrix(array, place).persist()
@@ -74,9 +76,9 @@ def mutual_knn_graph(
     connectivities = gaussian_graph(distances, mutual=mutual)
 
     adata = destination(adata, copy)
-    keys = {"connectivities_key": f"{key_added}_connectivities", "distances_key": f"{key_added}_distances"}
+    keys = graph_slots(key_added)
     adata.obsp[keys["connectivities_key"]], adata.obsp[keys["distances_key"]] = connectivities, distances
-    params = {"n_neighbors": n_neighbors, "use_rep": use_rep, "mutual": mutual, "metric": "euclidean"}
+    params = {"n_neighbors": int(distances.indptr[1]), "use_rep": use_rep, "mutual": mutual, "metric": "euclidean"}
     # scanpy's UMAP reads `method`, and takes any symmetric weights in (0, 1] as they are.
     adata.uns[key_added] = {**keys, "params": storable({**params, "method": "umap"})}
     return adata if copy else None

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cellfactor._docs import shared_arguments
-from cellfactor.input import read_space
-from cellfactor.results import check_key, destination, storable
+from cellfactor.input import check_objects, read_space, section_key
+from cellfactor.results import check_target, destination, storable
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -24,7 +24,8 @@ def spatial_mixing_matrix(
 ) -> AnnData | None:
     """Build the sparse matrix `S` by which nearby spots mix.
 
-    `S[i, j]` is `exp(-γ d²)`, or zero where that is under 1e-3, with rows scaled to sum to one. All sections share `γ`.
+    `S[i, j]` is `exp(-γ d²)`, or zero where that is under 1e-3, with rows scaled to sum to one. All sections share `γ`,
+    once each is measured in its own spacing.
 
     Parameters
     ----------
@@ -47,7 +48,9 @@ def spatial_mixing_matrix(
     --------
     >>> cf.pp.spatial_mixing_matrix(slide, tau=0.5, library_key="section")  # doctest: +SKIP
     """
-    check_key(key_added)
+    check_objects(adata)
+    check_target(adata, key_added, "mixing", copy)
+    library_key = section_key(adata, library_key)
     shares = read_space(adata, np.ones(adata.n_obs, bool), spatial_key, library_key, None, needed=True).mixing(tau)
 
     adata = destination(adata, copy)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+import numpy as np
+
 if TYPE_CHECKING:
     from collections.abc import Mapping
 
@@ -12,10 +14,14 @@ Record: TypeAlias = "Mapping[str, Any]"
 
 def _to_version_2(record: Record) -> Record:
     names = {"prices": "penalties", "landmark_usages": "landmark_shares"}
+    params = dict(record["params"])
     model = {names.get(name, name): array for name, array in record["model"].items()}
     if "landmark_shares" in model:
         model["landmark_shares"] = model["landmark_shares"] / model["landmark_shares"].sum(axis=1, keepdims=True)
-    return {**record, "model": model}
+        # Version 1 noted the neighbours that were asked for, and gave few cells fewer.
+        params["n_neighbors"] = min(int(params["n_neighbors"]), max(3, len(model["landmark_shares"]) // 25))
+    gene_names = {"kinds": np.array(["var_names"], object), "names": np.asarray(model["genes"], object)[:, None]}
+    return {**record, "params": params, "model": model, "gene_names": gene_names}
 
 
 _STEPS = [_to_version_2]

@@ -6,9 +6,12 @@ from dataclasses import asdict, fields, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
+from cellfactor._lazy import in_memory
 from cellfactor.methods import annotation, deconvolution, embedding
 from cellfactor.results._migrations import FORMAT_VERSION, migrate
+from cellfactor.results._slots import kind_of
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -25,8 +28,7 @@ _FLAVORS: dict[Tool, Mapping[str, Flavor[Model]]] = {
 
 def read_record(uns: Mapping[str, Any], key: str | None, tool: Tool | None = None) -> tuple[str, Mapping[str, Any]]:
     """Return a fit's key and its entry, in today's format. With no key, there must be only one fit."""
-    stored = [name for name, record in uns.items() if isinstance(record, dict) and "format_version" in record]
-    stored = [name for name in stored if uns[name].get("tool") in TOOL_NAMES]
+    stored = [name for name, entry in uns.items() if kind_of(entry) in TOOL_NAMES]
     if key is None:
         if not stored:
             raise KeyError("No cellfactor fit is stored in the object. Run one of the tools in cf.tl first.")
@@ -44,7 +46,7 @@ def read_record(uns: Mapping[str, Any], key: str | None, tool: Tool | None = Non
         raise ValueError(
             f"uns[{key!r}] is a fit of {TOOL_NAMES[record['tool']]}. Pass the key of a fit of {TOOL_NAMES[tool]}."
         )
-    return key, migrate(record)
+    return key, migrate(in_memory(record))
 
 
 def storable(params: Mapping[str, Any]) -> dict[str, Any]:
@@ -52,14 +54,15 @@ def storable(params: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in params.items() if isinstance(value, str | int | float | np.generic)}
 
 
-def model_record(model: Model, params: Mapping[str, Any]) -> dict[str, Any]:
-    """Describe a model. `params` are the call's arguments that are not among its settings."""
+def model_record(model: Model, names: pd.DataFrame, params: Mapping[str, Any]) -> dict[str, Any]:
+    """Describe a model. `names` has each kind of name of its genes, and `params` the arguments beside its settings."""
     return {
         "format_version": FORMAT_VERSION,
         "tool": model.tool,
         "factors": np.array(model.factors, dtype=object),
         "params": storable({**params, **asdict(model.settings)}),
         "model": model.to_arrays(),
+        "gene_names": {"kinds": names.columns.to_numpy(object), "names": names.to_numpy(object)},
     }
 
 
@@ -71,3 +74,8 @@ def stored_model(record: Mapping[str, Any]) -> Model:
     flavor = _FLAVORS[record["tool"]][params["flavor"]]
     settings = replace(flavor.settings, **{s.name: params[s.name] for s in fields(flavor.settings) if s.name in params})
     return flavor.model.from_arrays(record["model"], [str(name) for name in record["factors"]], settings)
+
+
+def stored_gene_names(record: Mapping[str, Any]) -> pd.DataFrame:
+    """Return a column for each kind of name that a model's genes had, their own first."""
+    return pd.DataFrame(record["gene_names"]["names"], columns=list(record["gene_names"]["kinds"]), dtype=object)

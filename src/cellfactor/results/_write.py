@@ -2,110 +2,87 @@
 
 from __future__ import annotations
 
-from dataclasses import fields
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from cellfactor._lazy import in_memory
 from cellfactor._names import column_names
-from cellfactor.methods import Result
-from cellfactor.results._migrations import FORMAT_VERSION
-from cellfactor.results._read import scores_slot
 from cellfactor.results._records import model_record
+from cellfactor.results._slots import own_slots, row_slots, scores_slot
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
+    from collections.abc import Mapping
 
     from anndata import AnnData
     from numpy.typing import NDArray
 
-    from cellfactor.methods import Tool
+    from cellfactor.methods import Result
+    from cellfactor.results._read import Fit
 
 
-def destination(adata: AnnData, copy: bool) -> AnnData:
-    """Return the object that a result goes into."""
-    if not copy:
-        return adata
-    return adata.to_memory(copy=True) if adata.isbacked else adata.copy()
+@dataclass(frozen=True)
+class Genes:
+    """The distinct genes of the matrix that was read."""
 
-
-def check_key(key: str) -> None:
-    """Refuse a `key_added` that h5ad and zarr could not store."""
-    if not isinstance(key, str) or not key or "/" in key:
-        raise ValueError(f"key_added must be a name without '/', not {key!r}.")
+    names: pd.DataFrame
+    """A column for each kind of name. The first is the one that models use."""
+    of_var: pd.Index
+    """The gene in each row of the object's `var`, if it has one."""
 
 
 def write_result(
     adata: AnnData,
     key: str,
     result: Result,
-    var_genes: pd.Index,
+    genes: Genes,
     params: Mapping[str, Any],
     *,
-    markers: pd.DataFrame | None = None,
+    markers: NDArray[np.float32] | None = None,
     notes: Mapping[str, Any] | None = None,
 ) -> None:
-    """Store a method's result: each of its own fields goes under `{key}_{field}`, and its calls under `key`.
+    """Store a result in place of any earlier fit under `key`. `markers` are the genes by the first factors."""
+    model, tool, names = result.model, result.model.tool, genes.names.set_index(genes.names.iloc[:, 0].to_numpy())
+    columns = column_names(model.factors)
 
-    `var_genes` names the rows of `var`, and `markers` are genes by types.
-    """
-    model = result.model
-    names = [part.name for part in fields(result) if part not in fields(Result)]
-    own = {"" if name == "calls" else f"_{name}": getattr(result, name) for name in names}
-    loadings = pd.DataFrame(model.loadings[:, : len(model.factors)], model.genes)
-    write_fit(
-        adata,
-        key,
-        model.tool,
-        factors=model.factors,
-        scores=result.scores,
-        loadings=loadings.reindex(var_genes, fill_value=0).to_numpy(),
-        used=var_genes.isin(model.genes),
-        empty=result.empty,
-        markers=None if markers is None else markers.reindex(var_genes, columns=model.factors, fill_value=0).to_numpy(),
-        by_row={suffix: values for suffix, values in own.items() if values is not None},
-        record={**model_record(model, params), **result.history._asdict(), **(notes or {})},
-    )
+    def by_var(values: NDArray[np.floating], index: Any) -> pd.DataFrame:
+        table = pd.DataFrame(values, index).reindex(genes.of_var, columns=range(len(columns)), fill_value=0)
+        return pd.DataFrame(table.to_numpy(np.float32), adata.var_names, columns)
 
-
-def write_fit(
-    adata: AnnData,
-    key: str,
-    tool: Tool,
-    *,
-    factors: Sequence[str],
-    scores: NDArray[np.floating],
-    loadings: NDArray[np.floating],
-    used: NDArray[np.bool_],
-    empty: NDArray[np.bool_],
-    record: Mapping[str, Any],
-    markers: NDArray[np.floating] | None = None,
-    by_row: Mapping[str, Any] | None = None,
-) -> None:
-    """Store a finished fit in place of any earlier one under `key`.
-
-    `loadings` and `markers` have a row for each gene of `adata`; the keys of `by_row` are suffixes to `key`.
-    """
-    columns = column_names(factors)
-    scores, loadings = scores.astype(np.float32), loadings.astype(np.float32)
-    obsm = pd.DataFrame(scores, adata.obs_names, columns) if tool == "snmf" else scores
-    varm = loadings if tool == "gpnmf" else pd.DataFrame(loadings, adata.var_names, columns)
-    record = {**record, "format_version": FORMAT_VERSION, "tool": tool, "factors": np.array(factors, dtype=object)}
+    scores, loadings = result.scores.astype(np.float32), by_var(model.loadings, model.genes)
+    record = model_record(model, names.loc[model.genes], params)
+    slots: dict[tuple[str, str], Any] = {
+        ("uns", key): {**record, **result.history._asdict(), **(notes or {})},
+        ("obsm", scores_slot(key, tool)): pd.DataFrame(scores, adata.obs_names, columns) if tool == "snmf" else scores,
+        ("varm", f"{key}_loadings"): loadings.to_numpy(copy=True) if tool == "gpnmf" else loadings,
+        ("var", f"{key}_used"): genes.of_var.isin(model.genes),
+    }
+    if markers is not None:
+        slots["varm", f"{key}_markers"] = by_var(markers, names.index)
+    for field, name in row_slots(key, tool).items():
+        if (values := getattr(result, field)) is not None:
+            slots[("obs", name) if values.ndim == 1 else ("obsm", name)] = values
+    stale = own_slots(adata, key)
 
     # Nothing below can fail, so an error leaves the object as it was.
-    adata.uns[key] = record
-    adata.uns.pop(f"{key}_colors", None)
-    adata.obsm[scores_slot(key, tool)] = obsm
-    adata.varm[f"{key}_loadings"] = varm
-    adata.varm.pop(f"{key}_markers", None)
-    if markers is not None:
-        adata.varm[f"{key}_markers"] = pd.DataFrame(markers.astype(np.float32), adata.var_names, columns)
-    adata.var[f"{key}_used"] = used
-    if f"{key}_disputed" in adata.obs:
-        del adata.obs[f"{key}_disputed"]
-    for suffix, values in {**(by_row or {}), "_empty": empty}.items():
-        if values.ndim == 1:
-            adata.obs[key + suffix] = values
-        else:
-            adata.obsm[key + suffix] = values.astype(np.float32)
+    for (slot, name), values in slots.items():
+        getattr(adata, slot)[name] = values
+    for slot, name in stale - slots.keys():
+        del getattr(adata, slot)[name]
+    for slot, name in stale:
+        if slot == "obs":
+            adata.uns.pop(f"{name}_colors", None)
+
+
+def rename_factors(adata: AnnData, fit: Fit, names: list[str], notes: Mapping[str, Any]) -> None:
+    """Give a fit's factors new names in every slot. Their order stays, so their colours do."""
+    key, columns = fit.key, dict(zip(column_names(fit.factors), column_names(names), strict=True))
+    adata.uns[key] = {**fit.record, **notes, "factors": np.array(names, object)}
+    for slot, name in own_slots(adata, key):
+        if slot in {"obsm", "varm"} and isinstance(table := in_memory(getattr(adata, slot)[name]), pd.DataFrame):
+            getattr(adata, slot)[name] = table.rename(columns=columns)
+    if key in adata.obs:
+        renamed = dict(zip(fit.factors, names, strict=True))
+        adata.obs[key] = adata.obs[key].astype("category").cat.rename_categories(renamed)

@@ -6,10 +6,10 @@ import numpy as np
 
 from cellfactor._docs import shared_arguments
 from cellfactor._messages import progress_bar
-from cellfactor.input import Source, check_objects, marker_frame, read_evidence, read_expression, read_sample
+from cellfactor.input import Source, check_objects, lookup, masked_names, read_evidence, read_expression, read_sample
 from cellfactor.kernels import single_threaded_blas
 from cellfactor.methods import annotation, choose_flavor
-from cellfactor.results import check_key, destination, write_result
+from cellfactor.results import check_target, destination, write_result
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -42,7 +42,7 @@ def annotate_anmf(
     search_weights: bool | None = None,
     n_top_genes: int | None = None,
     layer: str | None = None,
-    use_raw: bool = False,
+    use_raw: bool | None = None,
     values: Values = "auto",
     mask_var: str | ArrayLike | None = None,
     gene_symbols: str | None = None,
@@ -60,7 +60,7 @@ def annotate_anmf(
     adata
         Cells by genes: counts, CPM, TPM or log-normalised values.
     labels_key
-        A column of `obs` with the types of some cells. Missing values and `"Unknown"` are no label.
+        A column of `obs` with the types of some cells. Missing values, `"Unknown"`, `"NA"` and the like are no label.
     batch_key
         The column of `obs` that names each cell's batch, so that evidence carries from one batch to the others.
     flavor
@@ -106,8 +106,8 @@ def annotate_anmf(
     >>> cf.tl.annotate_anmf(adata, {"B": ["CD79A", "MS4A1"], "NK": ["GNLY", "NKG7"]})  # doctest: +SKIP
     >>> cf.tl.annotate_anmf(adata, reference=atlas, reference_labels_key="cell_type")  # doctest: +SKIP
     """
-    check_key(key_added)
     check_objects(adata, reference, gene_symbols)
+    check_target(adata, key_added, "anmf", copy)
     chosen = choose_flavor(
         annotation.FLAVORS,
         flavor,
@@ -124,13 +124,17 @@ def annotate_anmf(
     )
     if batch_key is not None and flavor == "paper":
         raise ValueError("flavor='paper' has no use for batch_key. Leave it out, or use the default flavor.")
-    data = read_expression(adata, Source(layer, use_raw, values, gene_symbols), device)
+    source, features = Source(layer, use_raw, values, gene_symbols), masked_names(adata, mask_var, gene_symbols)
+    data = read_expression(adata, source, device, features=features)
     sample = read_sample(adata, data, batch_key=batch_key, neighbors_key=neighbors_key, mask_var=mask_var)
     evidence, notes = read_evidence(
         adata,
-        data,
+        data.genes.names,
+        data.expression.counts.device.name,
         markers=markers,
-        labels_key=labels_key,
+        labels=None
+        if labels_key is None
+        else lookup(adata.obs, labels_key, "labels_key", "adata.obs")[sample.expression.kept],
         reference=reference,
         reference_labels_key=reference_labels_key,
         reference_source=Source(reference_layer, gene_symbols=gene_symbols),
@@ -143,6 +147,7 @@ def annotate_anmf(
         result = chosen.model.fit(sample, evidence, chosen.settings, np.random.default_rng(rng), progress)
 
     adata = destination(adata, copy)
-    params = {**data.source.params, "labels_key": labels_key, "batch_key": batch_key}
-    write_result(adata, key_added, result, data.var_genes, params, markers=marker_frame(evidence, data), notes=notes)
+    keys = {"labels_key": labels_key, "batch_key": batch_key, "neighbors_key": neighbors_key, "mask_var": mask_var}
+    params = {**data.source.params, **keys, "reference_labels_key": reference_labels_key, "rng": rng}
+    write_result(adata, key_added, result, data.genes, params, markers=evidence.markers, notes=notes)
     return adata if copy else None

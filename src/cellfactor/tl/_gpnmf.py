@@ -6,10 +6,10 @@ import numpy as np
 
 from cellfactor._docs import shared_arguments
 from cellfactor._messages import progress_bar
-from cellfactor.input import Source, check_objects, read_expression, read_sample
+from cellfactor.input import Source, check_objects, masked_names, read_expression, read_sample
 from cellfactor.kernels import single_threaded_blas
 from cellfactor.methods import choose_flavor, embedding
-from cellfactor.results import check_key, destination, write_result
+from cellfactor.results import check_target, destination, write_result
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -31,7 +31,7 @@ def gpnmf(
     graph_weight: float | None = None,
     n_top_genes: int | None = None,
     layer: str | None = None,
-    use_raw: bool = False,
+    use_raw: bool | None = None,
     values: Values = "auto",
     mask_var: str | ArrayLike | None = None,
     gene_symbols: str | None = None,
@@ -58,7 +58,7 @@ def gpnmf(
         (robust) and `"rgnmf"` (both) are the least-squares methods that its paper compares it with. Settings left at
         `None` come from the flavor.
     n_neighbors
-        The neighbours of each cell in the graph.
+        The neighbours of each cell in the graph. By default 15, or fewer among under 375 cells.
     graph_weight
         The pull between neighbours, as a share of what a typical cell's own counts tell. Otherwise the paper's λ.
     {shared}
@@ -83,8 +83,8 @@ def gpnmf(
     >>> cf.tl.gpnmf(adata, layer="counts")  # doctest: +SKIP
     >>> sc.pp.neighbors(adata, use_rep="X_gpnmf")  # doctest: +SKIP
     """
-    check_key(key_added)
     check_objects(adata, gene_symbols=gene_symbols)
+    check_target(adata, key_added, "gpnmf", copy)
     chosen = choose_flavor(
         embedding.FLAVORS,
         flavor,
@@ -96,13 +96,15 @@ def gpnmf(
     )
     if batch_key is not None and flavor != "default":
         raise ValueError(f"flavor={flavor!r} has no use for batch_key. Leave it out, or use the default flavor.")
-    data = read_expression(adata, Source(layer, use_raw, values, gene_symbols), device, needs_counts=True)
+    source, features = Source(layer, use_raw, values, gene_symbols), masked_names(adata, mask_var, gene_symbols)
+    data = read_expression(adata, source, device, needs_counts=True, needs_all_genes=False, features=features)
     sample = read_sample(adata, data, batch_key=batch_key, neighbors_key=neighbors_key, mask_var=mask_var)
 
     with progress_bar("Embedding") as progress:
         result = chosen.model.fit(sample, n_components, chosen.settings, np.random.default_rng(rng), progress)
 
     adata = destination(adata, copy)
-    params = {**data.source.params, "n_components": len(result.model.factors), "batch_key": batch_key}
-    write_result(adata, key_added, result, data.var_genes, params)
+    keys = {"batch_key": batch_key, "neighbors_key": neighbors_key, "mask_var": mask_var}
+    params = {**data.source.params, **keys, "n_components": len(result.model.factors), "rng": rng}
+    write_result(adata, key_added, result, data.genes, params)
     return adata if copy else None

@@ -3,16 +3,17 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import pandas as pd
-from anndata import AnnData
 
 from cellfactor._docs import shared_arguments
 from cellfactor._messages import warn
 from cellfactor._names import column_names
-from cellfactor.input import Source, check_objects, read_evidence, read_expression
+from cellfactor.input import Source, check_objects, distinct_genes, gene_names, read_evidence, used_features
 from cellfactor.methods.deconvolution import MIN_SCORE, match_scores, matched_names
-from cellfactor.results import destination, read_fit, write_fit
+from cellfactor.results import check_target, destination, read_fit, rename_factors
 
 if TYPE_CHECKING:
+    from anndata import AnnData
+
     from cellfactor.input import Orthologues
     from cellfactor.markers import Markers
 
@@ -68,46 +69,30 @@ def name_factors(
     """
     check_objects(adata, reference, gene_symbols)
     fit = read_fit(adata, key, "snmf")
+    check_target(adata, key, "snmf", copy)
     if markers is None and reference is None:
         raise ValueError("There is nothing to take the names from. Pass markers, a reference, or both.")
     if not fit.loadings.any():
         raise ValueError(f"No gene of this object has a loading in the fit {key!r}. Do this before subsetting genes.")
     gene_symbols = gene_symbols or fit.params.get("gene_symbols")
-    # The loadings stand in for the counts, which the user may have scaled or dropped since the fit.
-    source = Source(values="counts", gene_symbols=gene_symbols)
-    profiles = read_expression(AnnData(fit.loadings.T, var=adata.var.copy()), source, "cpu")
+    var_names = gene_names(fit.var, gene_symbols)
+    used = used_features(fit.var, var_names, fit.record["model"]["genes"])
     evidence, notes = read_evidence(
         adata,
-        profiles,
+        distinct_genes(var_names, used).names,
+        "cpu",
         markers=markers,
         reference=reference,
         reference_labels_key=reference_labels_key,
         reference_source=Source(reference_layer, gene_symbols=gene_symbols),
         orthologues=orthologues,
     )
-    scores = match_scores(fit.loadings[~profiles.var_genes.duplicated()], evidence)
+    scores = match_scores(fit.loadings[used][~var_names.iloc[used, 0].duplicated().to_numpy()], evidence)
     if scores.max() < MIN_SCORE:
         warn(f"No factor matches any type, so none is renamed. See uns[{key!r}]['match_scores'] and cf.get.top_genes.")
     names = matched_names(fit.factors, evidence.types, scores)
     table = pd.DataFrame(scores, pd.Index(names, dtype=object), column_names(evidence.types))
-    renamed = dict(zip(fit.factors, names, strict=True))
-    obs = {"": adata.obs[key].astype("category").cat.rename_categories(renamed).array} if key in adata.obs else {}
-    colors = adata.uns.get(f"{key}_colors")
 
     adata = destination(adata, copy)
-    write_fit(
-        adata,
-        key,
-        "snmf",
-        factors=names,
-        scores=fit.scores,
-        loadings=fit.loadings,
-        used=fit.used,
-        empty=fit.empty,
-        markers=fit.markers,
-        by_row=obs,
-        record={**fit.record, **notes, "match_scores": table},
-    )
-    if colors is not None:  # the categories keep their order, so the palette still fits
-        adata.uns[f"{key}_colors"] = colors
+    rename_factors(adata, fit, names, {**notes, "match_scores": table})
     return adata if copy else None

@@ -8,10 +8,17 @@ from anndata import AnnData
 
 from cellfactor._docs import shared_arguments
 from cellfactor._messages import progress_bar
-from cellfactor.input import Source, check_objects, match_model, read_expression, read_sample, read_space
+from cellfactor.input import Source, check_objects, match_model, read_expression, read_sample, read_space, section_key
 from cellfactor.kernels import single_threaded_blas
-from cellfactor.results import SavedModel, check_key, destination, read_record, stored_model, write_result
-from cellfactor.solvers import Stop
+from cellfactor.results import (
+    SavedModel,
+    check_target,
+    destination,
+    read_record,
+    stored_gene_names,
+    stored_model,
+    write_result,
+)
 
 if TYPE_CHECKING:
     from cellfactor.input import Orthologues, Values
@@ -29,7 +36,7 @@ def project(
     spatial_key: str | None = None,
     library_key: str | None = None,
     layer: str | None = None,
-    use_raw: bool = False,
+    use_raw: bool | None = None,
     values: Values = "auto",
     gene_symbols: str | None = None,
     key_added: str | None = None,
@@ -79,10 +86,12 @@ def project(
         )
     check_objects(adata, gene_symbols=gene_symbols)
     key, record = read_record(reference.uns, key)
-    check_key(key_added := key_added or key)
+    check_target(adata, key_added := key_added or key, record["tool"], copy)
     model, params = stored_model(record), dict(record["params"])
-    data = read_expression(adata, Source(layer, use_raw, values, gene_symbols), device, needs_counts=model.needs_counts)
-    model, missing = match_model(model, data, orthologues)
+    source = Source(layer, use_raw, values, gene_symbols)
+    data = read_expression(adata, source, device, needs_counts=model.needs_counts, features=model.genes)
+    model, notes = match_model(model, stored_gene_names(record), data, orthologues)
+    model = replace(model, settings=replace(model.settings, max_iter=max_iter, tol=tol))
     is_batched = batch_key is not None or "batch_key" in params
     for name, given, slot in [
         ("batch_key", batch_key, adata.obs),
@@ -90,15 +99,15 @@ def project(
         ("library_key", library_key, adata.obs),
     ]:
         params[name] = given or (params.get(name) if params.get(name) in slot else None)
+    params["library_key"] = section_key(adata, params["library_key"])
     mixes = model.uses_space and params["spatial_key"] is not None
     space = read_space(adata, data.expression.kept, params["spatial_key"], params["library_key"], None, needed=mixes)
     sample = replace(read_sample(adata, data, batch_key=params["batch_key"], space=space), is_batched=is_batched)
 
     with progress_bar("Projecting") as progress:
-        result = model.project(sample, np.random.default_rng(rng), Stop(max_iter, tol, progress))
+        result = model.project(sample, np.random.default_rng(rng), model.settings.stop(progress))
 
     adata = destination(adata, copy)
-    write_result(
-        adata, key_added, result, data.var_genes, params | data.source.params, notes={"missing_genes": missing}
-    )
+    params |= {**data.source.params, "rng": rng, **dict.fromkeys(["labels_key", "neighbors_key", "mixing_key"])}
+    write_result(adata, key_added, result, data.genes, params, notes=notes)
     return adata if copy else None

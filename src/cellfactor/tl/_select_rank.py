@@ -7,10 +7,10 @@ import numpy as np
 
 from cellfactor._docs import shared_arguments
 from cellfactor._messages import progress_bar, warn
-from cellfactor.input import Source, check_objects, read_expression, read_sample
+from cellfactor.input import Source, check_objects, masked_names, read_expression, read_sample
 from cellfactor.kernels import single_threaded_blas
 from cellfactor.methods.rank import rank_curve
-from cellfactor.results import check_key, destination, storable
+from cellfactor.results import check_target, destination, storable
 from cellfactor.solvers import Stop
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def select_rank(
     *,
     n_top_genes: int = 2000,
     layer: str | None = None,
-    use_raw: bool = False,
+    use_raw: bool | None = None,
     values: Values = "auto",
     mask_var: str | ArrayLike | None = None,
     gene_symbols: str | None = None,
@@ -67,9 +67,10 @@ def select_rank(
     >>> cf.tl.select_rank(adata, range(4, 20, 2))  # doctest: +SKIP
     >>> cf.tl.gpnmf(adata, adata.uns["rank"]["best"])  # doctest: +SKIP
     """
-    check_key(key_added)
     check_objects(adata, gene_symbols=gene_symbols)
-    data = read_expression(adata, Source(layer, use_raw, values, gene_symbols), device, needs_counts=True)
+    check_target(adata, key_added, "rank", copy)
+    source, features = Source(layer, use_raw, values, gene_symbols), masked_names(adata, mask_var, gene_symbols)
+    data = read_expression(adata, source, device, needs_counts=True, needs_all_genes=False, features=features)
     sample = read_sample(adata, data, mask_var=mask_var)
 
     with progress_bar("Trying ranks") as progress:

@@ -10,15 +10,16 @@ from cellfactor._messages import progress_bar
 from cellfactor.input import (
     Source,
     check_objects,
-    marker_frame,
+    masked_names,
     read_evidence,
     read_expression,
     read_sample,
     read_space,
+    section_key,
 )
 from cellfactor.kernels import single_threaded_blas
 from cellfactor.methods import choose_flavor, deconvolution
-from cellfactor.results import check_key, destination, write_result
+from cellfactor.results import check_target, destination, write_result
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -48,7 +49,7 @@ def snmf_deconvolve(
     n_starts: int | None = None,
     n_top_genes: int | None = None,
     layer: str | None = None,
-    use_raw: bool = False,
+    use_raw: bool | None = None,
     values: Values = "auto",
     mask_var: str | ArrayLike | None = None,
     gene_symbols: str | None = None,
@@ -93,7 +94,8 @@ def snmf_deconvolve(
     `obs["snmf"]`, `obs["snmf_entropy"]`
         The dominant type, and the entropy of the proportions in nats.
     `obs["snmf_empty"]`
-        Whether the spot has no counts in the genes of the fit. It then has equal proportions and the type `"Unknown"`.
+        Whether the spot has no counts in the genes of the fit, or lies off the tissue by `obs["in_tissue"]`. It then
+        has equal proportions and the type `"Unknown"`.
     `varm["snmf_loadings"]`, `var["snmf_used"]`
         The loadings, and the genes of the fit.
     `uns["snmf"]`
@@ -104,8 +106,8 @@ def snmf_deconvolve(
     >>> cf.tl.snmf_deconvolve(slide, 7)  # doctest: +SKIP
     >>> cf.tl.snmf_deconvolve(slide, reference=cells, reference_labels_key="cell_type")  # doctest: +SKIP
     """
-    check_key(key_added)
     check_objects(adata, reference, gene_symbols)
+    check_target(adata, key_added, "snmf", copy)
     chosen = choose_flavor(
         deconvolution.FLAVORS,
         flavor,
@@ -118,10 +120,19 @@ def snmf_deconvolve(
     )
     if flavor == "paper" and (markers is not None or reference is not None):
         raise ValueError("flavor='paper' takes neither markers nor a reference. Use the default flavor.")
-    data = read_expression(adata, Source(layer, use_raw, values, gene_symbols), device, needs_counts=True)
+    source, features = Source(layer, use_raw, values, gene_symbols), masked_names(adata, mask_var, gene_symbols)
+    data = read_expression(
+        adata,
+        source,
+        device,
+        needs_counts=True,
+        needs_all_genes=markers is not None or reference is not None,
+        features=features,
+    )
     evidence, notes = read_evidence(
         adata,
-        data,
+        data.genes.names,
+        data.expression.counts.device.name,
         markers=markers,
         reference=reference,
         reference_labels_key=reference_labels_key,
@@ -129,16 +140,19 @@ def snmf_deconvolve(
         orthologues=orthologues,
         needs_counts=True,
     )
+    library_key = section_key(adata, library_key)
     space = read_space(adata, data.expression.kept, spatial_key, library_key, mixing_key, needed=tau != 1)
     sample, settings = read_sample(adata, data, mask_var=mask_var, space=space), chosen.settings
     if tau is None and space.stored_tau is not None:
         settings = replace(settings, tau=space.stored_tau)
+    elif flavor == "paper" and space.stored_tau is not None:
+        raise ValueError(f"mixing_key={mixing_key!r} is a mixing matrix, which has its own tau. Leave out one of them.")
 
     with progress_bar("Deconvolving") as progress:
         result = chosen.model.fit(sample, evidence, n_components, settings, np.random.default_rng(rng), progress)
 
     adata = destination(adata, copy)
-    keys = {"spatial_key": spatial_key, "library_key": library_key, "mixing_key": mixing_key}
-    params = {**data.source.params, **keys, "n_components": len(result.model.factors)}
-    write_result(adata, key_added, result, data.var_genes, params, markers=marker_frame(evidence, data), notes=notes)
+    keys = {"spatial_key": spatial_key, "library_key": library_key, "mixing_key": mixing_key, "mask_var": mask_var}
+    params = {**data.source.params, **keys, "n_components": len(result.model.factors), "rng": rng}
+    write_result(adata, key_added, result, data.genes, params, markers=evidence.markers, notes=notes)
     return adata if copy else None

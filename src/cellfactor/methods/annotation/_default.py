@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cellfactor.geometry import draw_sketch, marker_scores, neighborhoods, top_genes, variability
+from cellfactor.geometry import draw_sketch, marker_scores, neighbor_count, neighborhoods, top_genes, variability
 from cellfactor.methods import History, Settings
 from cellfactor.methods.annotation._anchors import class_moments, fit_mixture, pool, present_types
 from cellfactor.methods.annotation._model import Annotation, AnnotationModel
@@ -30,7 +30,7 @@ class AnchoredSettings(Settings):
     max_iter: int = 100
     tol: float = 1e-5
     n_top_genes: int = 2000
-    n_neighbors: int = 15
+    n_neighbors: int | None = None
     marker_weight: float = 1.0
     label_weight: float = 3.0
     reference_weight: float = 3.0
@@ -50,17 +50,26 @@ class AnchoredModel(AnnotationModel):
     ) -> Annotation:
         """Learn the loadings on a sketch of the cells, which is all of them unless they are very many."""
         query, batches, links, mask = sample.expression, sample.batches, sample.connectivities, sample.mask
-        given, stop = np.full(len(batches), -1) if evidence.labels is None else evidence.labels, settings.stop(progress)
+        given, stop = (
+            np.full(len(batches), -1) if evidence.labels is None or not settings.label_weight else evidence.labels,
+            settings.stop(progress),
+        )
         chosen = draw_sketch(query, rng, given) if links is None else np.ones(len(batches), bool)
         sketch, labels, n_types = query.take_rows(chosen).persisted(), given[chosen], len(evidence.types)
         scores = variability([sketch], [np.arange(len(query.genes))])
-        wanted = np.zeros(len(scores), bool) if evidence.markers is None else (evidence.markers != 0).sum(axis=1) > 0
+        wanted = (
+            np.zeros(len(scores), bool)
+            if evidence.markers is None or not settings.marker_weight
+            else (evidence.markers != 0).sum(axis=1) > 0
+        )
         profiles = None
-        if evidence.reference is not None:
+        if evidence.reference is not None and settings.reference_weight:
             profiles = profile_reference(evidence.reference, (scores > -np.inf) & (True if mask is None else mask), rng)
             wanted |= profiles.informative
         columns = top_genes(scores, query.genes, settings.n_top_genes, mask, wanted)
-        cells = neighborhoods(sketch.logged(columns), batches[chosen], links, settings.n_neighbors, rng)
+        n_neighbors = neighbor_count(settings.n_neighbors, len(labels))
+        settings = replace(settings, n_neighbors=n_neighbors)
+        cells = neighborhoods(sketch.logged(columns), batches[chosen], links, n_neighbors, rng)
 
         sources, observed = [], np.isin(np.arange(n_types), labels)
         labelled = observed.copy()
@@ -99,7 +108,9 @@ class AnchoredModel(AnnotationModel):
             nuisance=_nuisance(cells, shares),
         )
         result = model.score(query, stop)
-        return model.call(query, result.scores, History.of(result, n_iter), evidence.labels, keep_labels=True)
+        return model.call(
+            query, result.scores, History.of(result, n_iter), evidence.labels, keep_labels=settings.label_weight > 0
+        )
 
 
 def _nuisance(cells: Neighborhoods, shares: Floats) -> Floats:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cellfactor.geometry import gaussian_graph, neighbor_distances, top_genes, variability
+from cellfactor.geometry import gaussian_graph, neighbor_count, neighbor_distances, top_genes, variability
 from cellfactor.methods import History, Settings
 from cellfactor.methods.annotation._model import Annotation, AnnotationModel
 from cellfactor.solvers import Graph, LeastSquares, check_rank, make_start
@@ -80,7 +80,9 @@ class PaperModel(AnnotationModel):
         check_rank(n_types, matrix.shape, ("cells", "genes"), "Name fewer types")
         matrix = matrix.persist()
         if links is None and (settings.graph_weight > 0 or settings.search_weights):
-            n_neighbors = settings.n_neighbors or max(1, min(len(labels) // 3, 1000))
+            usual = max(1, min(len(labels) // 3, 1000))
+            n_neighbors = neighbor_count(usual if settings.n_neighbors is None else settings.n_neighbors, len(labels))
+            settings = replace(settings, n_neighbors=n_neighbors)
             links = gaussian_graph(neighbor_distances(device, matrix, n_neighbors), mutual=True)
         graph = None if links is None else Graph(links, device)
         foreign_genes = marked[columns].any(axis=1, keepdims=True) & ~marked[columns]

@@ -11,7 +11,8 @@ _GRAPH_WEIGHTS = {"paper": 1.0, "nmf": 0.0, "masked": 0.0, "gnmf": 1.0, "rnmf": 
 
 FLAVORS: dict[str, Flavor[EmbeddingModel]] = {
     "default": Flavor(
-        GammaPoissonModel, EmbeddingSettings("default", 100, 3e-4, n_top_genes=2500, n_neighbors=15, graph_weight=0.25)
+        GammaPoissonModel,
+        EmbeddingSettings("default", 100, 3e-4, n_top_genes=2500, n_neighbors=None, graph_weight=0.25),
     ),
     **{
         name: Flavor(

@@ -90,7 +90,10 @@ class GammaPoissonModel(EmbeddingModel):
         shape = (len(sketch.batches), len(columns))
         rank = min(_USUAL_RANK, math.isqrt(min(shape))) if rank is None else rank
         check_rank(rank, shape, ("cells", "genes"))
-        stop = settings.stop(progress)
+        settings, stop = (
+            replace(settings, n_neighbors=neighbor_count(settings.n_neighbors, shape[0])),
+            settings.stop(progress),
+        )
         learned = cls._learn(sketch, columns, rank, settings, rng, stop)
         if chosen.all():
             return learned
@@ -174,7 +177,7 @@ class GammaPoissonModel(EmbeddingModel):
         if batches is not None:
             joint = align_batches(np.vstack([landmarks, points]), np.append(np.zeros(len(landmarks), int), batches + 1))
             landmarks, points = joint[: len(landmarks)], joint[len(landmarks) :]
-        count = min(neighbor_count(self.settings.n_neighbors, len(landmarks)), len(landmarks))
+        count = min(self.settings.n_neighbors, len(landmarks))
         places, distances = nearest(
             device, device.floats(unit_rows(points)), device.floats(unit_rows(landmarks)), count
         )

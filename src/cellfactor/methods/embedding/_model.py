@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
 
 from cellfactor.methods import Model, Result, Settings
 
 if TYPE_CHECKING:
     from collections.abc import Callable
-
-    import numpy as np
 
     from cellfactor.geometry import Expression, Floats
     from cellfactor.methods import History, Sample, Tool
@@ -22,7 +22,8 @@ class EmbeddingSettings(Settings):
     """Every flavor has the same ones."""
 
     n_top_genes: int
-    n_neighbors: int
+    n_neighbors: Any
+    """A number, or before a default fit `None`."""
     graph_weight: float
 
 
@@ -56,5 +57,5 @@ class EmbeddingModel(Model):
 
     def embedding(self, cells: Expression, coordinates: Floats, usages: Floats, history: History) -> Embedding:
         """Give the cells' results a place among all rows."""
-        scores, usages = cells.by_obs(coordinates), cells.by_obs(usages)
+        scores, usages = cells.by_obs(coordinates), cells.by_obs(usages.astype(np.float32))
         return Embedding(model=self, history=history, scores=scores, usages=usages, empty=~cells.kept)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cellfactor._names import numbered_factors
-from cellfactor.geometry import gaussian_graph, neighbor_distances, top_genes, variability
+from cellfactor.geometry import gaussian_graph, neighbor_count, neighbor_distances, top_genes, variability
 from cellfactor.methods import History
 from cellfactor.methods.embedding._model import Embedding, EmbeddingModel, EmbeddingSettings
 from cellfactor.solvers import Factors, Graph, LeastSquares, Stop, check_rank, make_start
@@ -48,6 +49,7 @@ class PaperModel(EmbeddingModel):
         matrix = cells.unit_logged(columns).persist()
         rank = min(math.isqrt(len(columns)), matrix.shape[0]) if rank is None else rank
         check_rank(rank, matrix.shape, ("cells", "genes"))
+        settings = replace(settings, n_neighbors=neighbor_count(settings.n_neighbors, matrix.shape[0]))
         run = _solver(matrix, sample.connectivities, settings).run(make_start(matrix, rank, "nndsvda", rng))
         result = run.advance(settings.stop(progress)).result()
         genes = cells.genes[columns].to_numpy()
