@@ -1,3 +1,4 @@
+import csv
 import datetime as dt
 import gzip
 import json
@@ -10,6 +11,7 @@ from openpyxl import Workbook
 from planted import MARKERS
 
 import cellfactor as cf
+from cellfactor.markers import marker_table
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::DeprecationWarning:cellfactor")
 
@@ -89,6 +91,7 @@ def test_however_a_table_was_saved(read, clean, save):
         ("type,markers\nB cell,CD19 MS4A1\nMüller glia,RLBP1|GLUL\n", "csv"),
         ("type,markers\nB cell,CD19,MS4A1\nMüller glia,RLBP1,GLUL\n", "csv"),
         (WIDE + "NA,NA\n", "csv"),
+        ("B cell,Müller glia,Reference\nCD19,RLBP1,Smith2019\nMS4A1,GLUL,Li2020\n", "csv"),
         ("B cell\tabout B\tCD19\tMS4A1\nMüller glia\t\tRLBP1\tGLUL\t\n", "gmt"),
         (json.dumps(CLEAN), "json"),
         (json.dumps({"version": 2, "markers": CLEAN}), "json"),
@@ -184,7 +187,7 @@ def test_text_stays_text_and_numbers_become_it(read):
 @pytest.mark.parametrize("date", [dt.datetime(2024, 9, 2), "2-Sep", "Sep-02", 45537])
 def test_dates_are_reported(read, date):
     rows = [["type", "gene"], ["B", date], ["B", "Sept7"], ["B", "Oct-4"], ["B", "MARCH1"]]
-    with pytest.warns(UserWarning, match=r"dates.*\(SEPT2\?\) in B"):
+    with pytest.warns(UserWarning, match=r"dates.*'[-\w]+ in B'\."):
         assert read(rows, "xlsx") == {"B": ["Sept7", "Oct-4", "MARCH1"]}
 
 
@@ -207,7 +210,7 @@ def test_empty_cells_are_reported(read):
     ],
 )
 def test_ambiguous_columns_can_be_named(read, content, options):
-    with pytest.raises(ValueError, match="type_column=.*gene_column=.*layout="):
+    with pytest.raises(ValueError, match=f"{next(iter(options))}="):
         read(content)
     assert read(content, **options) == CLEAN
 
@@ -234,16 +237,184 @@ def test_sheets_can_be_named(read):
         ("type,gene,weight\nB,CD19,strong\n", {}, "'weight'.*'strong'"),
         ('type,gene\nB,"CD19\nT,CD3E\n', {}, "never closed"),
         ('{"Blood": {"B": ["CD19"]}}', {}, "nested"),
+        ('{"T": {"genes": ["CD3E"], "subtypes": {"Th": ["CD4"]}}}', {}, "nested"),
+        ('[{"name": "B", "markers": {"positive": ["CD19"]}}]', {}, "nested"),
+        ("cell_type,cell_name,gene\nT,Th,CD4\n", {}, "'cell_type', 'cell_name'.*type_column="),
+        (",0,1\nB,CD19,MS4A1\nT,CD3E,CD3D\n", {}, "not clear"),
+        (",avg_log2FC,p_val_adj,gene\nCD19,2,0,CD19\n", {}, "'cluster'"),
         ('{"B": ["CD19",]}', {}, "cannot be read"),
         (b"PK\x03\x04 cut short", {}, "cannot be read"),
         (bytes(range(256)), {}, "not text"),
         ("", {}, "empty"),
         ("type,gene\n", {}, "empty"),
+        ("type,gene\nB,\n", {}, "no usable gene"),
+        ("NK,GNLY,NKG7\nB,CD19,MS4A1\nT,CD3E,CD3D\n", {}, "'rows'"),
     ],
 )
 def test_errors(read, content, options, message):
     with pytest.raises(ValueError, match=message):
         read(content, **options)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+@pytest.mark.parametrize("name", ["β cell", "Mφ", "IFN-γ+ T", "γδ T", "α", "Naïve B", "célula ε", "T细胞", "CD4⁺ T"])
+def test_unicode_names(read, name, encoding):
+    assert read(f"type,gene\n{name},INS\n".encode(encoding)) == {name: ["INS"]}
+
+
+@pytest.mark.parametrize("name", ["Naïve B", "célula", "Müller", "Paneth’s", "µglia"])
+def test_western_windows_names(read, name):
+    assert read(f"type,gene\r\n{name},CD3E–\r\n".encode("cp1252")) == {name: ["-CD3E"]}
+
+
+@pytest.mark.parametrize("dash", "-‐‑‒–—―−⁻₋﹣－˗")
+def test_typographic_signs(read, dash):
+    expected = {"B": ["HLA-DRA", "CD19", "-CD3E", "-CD14"]}
+    genes = [f"HLA{dash}DRA", "CD19⁺", f"CD3E{dash}", f"CD14 {dash}"]
+    assert listed(marker_table({"B": genes})) == read(f"type,genes\nB,{' '.join(genes)}\n") == expected
+    assert read(f"type,gene,sign\nB,CD3E,{dash}\nB,CD14,{dash}1\n") == {"B": ["-CD3E", "-CD14"]}
+
+
+CITATIONS = [
+    "10.1038/s41586-020-2157-4",
+    "doi:10.1126/science.aah4573",
+    "https://example.org/paper",
+    "PMID: 28428369",
+    "28428369",
+    "Villani et al. 2017",
+    "van Galen et al., Cell (2019)",
+    "Baron 2016",
+]
+
+
+@pytest.mark.parametrize("source", [*CITATIONS, "PanglaoDB"])
+def test_a_source_is_not_the_type(read, source):
+    body = "".join(f'{line},"{source}"\n' for line in BODY.splitlines())
+    assert read("cell_state,gene_symbol,source\n" + body) == CLEAN
+    with pytest.raises(ValueError, match="type_column=") as error:
+        read("compartment,gene_symbol,source\n" + body)
+    assert "layout" not in str(error.value)
+    assert read("compartment,gene_symbol,source\n" + body, type_column="compartment") == CLEAN
+
+
+@pytest.mark.parametrize("citation", CITATIONS)
+def test_citations_are_refused_as_types(read, citation):
+    for markers in [{citation: ["CD19"]}, pd.DataFrame({"label": [citation], "gene": ["CD19"]})]:
+        with pytest.raises(ValueError, match="citations"):
+            marker_table(markers)
+    with pytest.raises(ValueError, match="citations"):
+        read(f'source,gene\n"{citation}",CD19\n')
+
+
+@pytest.mark.parametrize("name", ["Exhausted T (Tirosh et al. 2016)", "Tirosh2016_cycling", "CL:0000236", "12", "NO"])
+def test_unusual_types_are_kept(name):
+    assert listed(marker_table({name: ["CD19"]})) == {name: ["CD19"]}
+
+
+@pytest.mark.parametrize("genes", [[0, 1], [1, 2, 3], [0.5, 1e-9], [True, False], ["CD19", "https://example.org"]])
+def test_numbers_and_links_are_refused_as_genes(read, genes):
+    with pytest.raises(ValueError, match="numbers or citations"):
+        marker_table({"B": genes})
+    with pytest.raises(ValueError, match="numbers or citations"):
+        read("type,gene\n" + "".join(f"B,{gene}\n" for gene in genes))
+
+
+def test_entrez_ids_are_genes(read):
+    expected = {"B": ["930", "931"], "Stellate": ["2", "59"]}
+    assert listed(marker_table({"B": [930, 931], "Stellate": [2, 59]})) == expected
+    assert read("B,Stellate\n930,2\n931,59\n", layout="columns") == expected
+    assert read(",B,Stellate\n930,1,0\n931,1,0\n2,0,1\n59,0,1\n") == expected
+
+
+def test_pegasus_is_refused_by_name(read):
+    helper = {"name": "Th", "markers": [{"genes": ["CD4+", "CD8A-"], "weight": 1.0}]}
+    t_cell = {"name": "T", "markers": [{"genes": ["CD3E+"], "weight": 1.0}], "subtypes": {"cell_types": [helper]}}
+    markers = {"title": "Immune", "cell_types": [t_cell]}
+    with pytest.raises(ValueError, match="Pegasus"):
+        marker_table(markers)
+    with pytest.raises(ValueError, match="Pegasus"):
+        read(json.dumps(markers), "json")
+
+
+@pytest.mark.parametrize("layout", ["auto", "rows", "columns"])
+def test_garnett_is_refused_by_name(read, layout):
+    with pytest.raises(ValueError, match="Garnett"):
+        read("# blood\n>B cells\nexpressed: CD19, MS4A1\nnot expressed: CD3E\n", "txt", layout=layout)
+
+
+MATRIX = pd.DataFrame({"B cell": [1, 1, 0, 0], "Müller glia": [0, 0, 1, 1]}, ["CD19", "MS4A1", "RLBP1", "GLUL"])
+
+
+@pytest.mark.parametrize(
+    "matrix",
+    [
+        MATRIX,
+        MATRIX.astype(bool),
+        MATRIX.where(MATRIX > 0),
+        MATRIX.map({1: "x", 0: ""}.get),
+        MATRIX.rename_axis("Gene"),
+        MATRIX.rename_axis("Gene").reset_index(),
+        MATRIX.assign(gene=MATRIX.index, notes="checked").reset_index(drop=True),
+        MATRIX.T,
+        MATRIX.T.rename_axis("cell_type"),
+    ],
+)
+def test_matrices(read, matrix):
+    assert listed(marker_table(matrix)) == CLEAN
+    assert read(matrix.to_csv()) == read(matrix.to_csv(sep=";", decimal=",")) == CLEAN
+
+
+def test_matrices_as_r_and_spreadsheets_save_them(read):
+    assert read(MATRIX.to_csv(sep=" ", index_label=False, quoting=csv.QUOTE_NONNUMERIC)) == CLEAN
+    assert read(MATRIX.astype(bool).to_csv(sep="\t", index_label=False).replace("True", "TRUE")) == CLEAN
+    assert read([["Markers"], [None, *MATRIX], *MATRIX.astype(bool).itertuples()], "xlsx") == CLEAN
+    assert read(",B,T\nCD19,1,0\nCD3E,−1,1\n") == {"B": ["CD19", "-CD3E"], "T": ["CD3E"]}
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        (",NKT,TH1\nCD4,1,1\nCD8A,1,0\n", {}, "genes or types"),
+        (",CD19,CD3E\nB,1,0\nT,0,1\nNK,0,0\n", {}, "genes or types"),
+        ((MATRIX * 2.5).to_csv(), {}, "only 1, 0 and -1.*'2.5'"),
+        (MATRIX.to_csv(), {"layout": "columns"}, "numbers"),
+        (MATRIX.to_csv(index_label="gene"), {"layout": "rows"}, "headings"),
+    ],
+)
+def test_matrices_are_never_misread(read, content, options, message):
+    with pytest.raises(ValueError, match=message):
+        read(content, **options)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "B cell: [CD19, MS4A1]\nMüller glia:\n- RLBP1\n- GLUL\n",
+        "B cell: CD19\nMüller glia: RLBP1, GLUL\nB cell: [MS4A1]\n",
+        "title: Mine\ncell_types:\n  B cell: {CD19: 1, MS4A1: 0.5}\n  Müller glia: {genes: [RLBP1, GLUL], neg: ~}\n",
+        "- {name: B cell, genes: [CD19, MS4A1]}\n- {name: Müller glia, genes: [RLBP1, GLUL]}\n",
+    ],
+)
+def test_yaml(read, text):
+    assert read(text, "yaml") == read(text.encode("utf-16"), "YML") == CLEAN
+
+
+def test_yaml_names_stay_text(read):
+    assert read("NO: [ON, 1e5]\n007: [NO]\n7: [YES]\n", "yaml") == {"NO": ["ON", "1e5"], "007": ["NO"], "7": ["YES"]}
+
+
+@pytest.mark.parametrize(
+    ("text", "suffix", "message"),
+    [
+        ("a: &a [CD19, CD19]\nb: [*a, *a]\n", "yaml", "alias"),
+        ("B: [CD19\n", "yaml", "cannot be read"),
+        ("- CD19\n", "yaml", "map each type"),
+        ("B: CD19, MS4A1\nT: CD3E, CD3D\n", "txt", r"\.yaml"),
+    ],
+)
+def test_yaml_errors(read, text, suffix, message):
+    with pytest.raises(ValueError, match=message):
+        read(text, suffix)
 
 
 def test_a_huge_file_is_refused(tmp_path):

@@ -1,17 +1,12 @@
-from __future__ import annotations
-
+from collections.abc import Sequence
+from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
+import pandas as pd
 
-from cellfactor.markers import N_TOP, from_columns, grid_table, load, marker_table
-
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-    from os import PathLike
-
-    import pandas as pd
+from cellfactor.markers import N_TOP, load, marker_table
 
 
 def read_markers(
@@ -28,13 +23,13 @@ def read_markers(
 ) -> pd.DataFrame:
     """Read marker genes from a database, a table of test results, or your own list.
 
-    It reads ScType, CellMarker and PanglaoDB as published, Seurat's and scanpy's results, GMT, JSON, a column of
-    types beside one of genes, and one column a type.
+    It reads ScType, CellMarker and PanglaoDB as published, Seurat's and scanpy's results, GMT, JSON, YAML, a column
+    of types beside one of genes, one column a type, and a 0/1 matrix of genes by types.
 
     Parameters
     ----------
     path
-        A csv, tsv, xlsx, GMT or JSON file, gzipped or not, of up to 250 MB unpacked.
+        A csv, tsv, xlsx, GMT, JSON or YAML file, gzipped or not, of up to 250 MB unpacked.
     tissue
         The tissues to keep, in any letter case. Without it they are pooled with a warning, which `"all"` silences.
     species
@@ -64,18 +59,14 @@ def read_markers(
     if not isinstance(n_top, int | np.integer) or n_top < 1:
         raise ValueError(f"n_top={n_top!r} is no number of genes. Pass a whole number of at least 1.")
     named = [name for name in (type_column, gene_column) if name is not None]
-    markers = load(Path(path).expanduser(), sheet, named)
-    if isinstance(markers, list):
-        markers = grid_table(markers, named, by_row=layout == "rows")
-        if layout == "columns":
-            markers = from_columns(markers, n_top)
     table = marker_table(
-        markers,
+        load(Path(path).expanduser(), sheet, named, by_row=layout == "rows"),
         tissue=tissue,
         species=species,
         cancer=cancer,
         type_column=type_column,
         gene_column=gene_column,
+        by_column=layout == "columns",
         n_top=n_top,
     )
     return table.assign(weight=np.sign(table["weight"]))

@@ -1,9 +1,8 @@
 """Chooses the rows of a marker table that apply: by species, tissue and disease, or by a test's results."""
 
-from __future__ import annotations
-
 import re
-from typing import TYPE_CHECKING, TypeAlias
+from collections.abc import Sequence
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -12,10 +11,7 @@ from cellfactor._names import type_key
 from cellfactor.markers._columns import columns_for
 from cellfactor.markers._text import as_numbers, as_text
 
-if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
-
-Names: TypeAlias = "str | Sequence[str] | None"
+Names: TypeAlias = str | Sequence[str] | None
 
 _SIGNIFICANT = 0.05
 _SPECIES = {
@@ -30,7 +26,7 @@ def filter_rows(frame: pd.DataFrame, tissue: Names, species: Names, cancer: bool
         # Lists without this column, such as ScType's, are meant for both human and mouse.
         warn("The markers have no species column, so all of them are kept. Leave out species=.")
     elif species is not None:
-        frame = frame[_matching(frame, "species", species, _species_keys)]
+        frame = frame[_matching(frame, "species", species)]
 
     if tissue is None:
         if len({type_key(name) for name in _choices(frame, "tissue")}) > 1:
@@ -39,11 +35,11 @@ def filter_rows(frame: pd.DataFrame, tissue: Names, species: Names, cancer: bool
                 "other tissues can draw cells. Choose with cf.read_markers(path, tissue=...), or pass tissue='all'."
             )
     elif not (isinstance(tissue, str) and tissue.lower() == "all"):
-        frame = frame[_matching(frame, "tissue", tissue, _name_keys)]
+        frame = frame[_matching(frame, "tissue", tissue)]
 
     if cancer is True or not (cancer or columns_for("cancer", frame)):
         return frame
-    keep = _matching(frame, "cancer", cancer, _name_keys) if cancer else False
+    keep = _matching(frame, "cancer", cancer) if cancer else False
     keep |= as_text(frame[columns_for("cancer", frame)[0]]).str.lower().isin(["normal", ""])
     if keep.any():
         return frame[keep]
@@ -64,18 +60,15 @@ def top_rows(frame: pd.DataFrame, types: pd.Series, n_top: int) -> pd.Index:
     return ranked.groupby(types).head(n_top).index.sort_values()
 
 
-def _matching(
-    frame: pd.DataFrame, role: str, wanted: str | Sequence[str], keys: Callable[[str], set[str]]
-) -> pd.Series:
+def _matching(frame: pd.DataFrame, role: str, wanted: str | Sequence[str]) -> pd.Series:
+    keys = _species_keys if role == "species" else _name_keys
     columns = [as_text(frame[name]) for name in columns_for(role, frame)]
     if not columns:
         raise ValueError(f"The markers have no {role} column, only {some(frame, 20)}. Leave out {role}=.")
-    choices = _choices(frame, role)
-    chosen: list[str] = []
+    choices, chosen = _choices(frame, role), []
     for name in [wanted] if isinstance(wanted, str) else list(wanted) or [""]:
         if not (matches := [choice for choice in choices if keys(str(name)) <= keys(choice)]):
-            if role == "species":
-                choices = sorted(set().union(*map(keys, choices)))
+            choices = sorted(set().union(*map(keys, choices))) if role == "species" else choices
             raise ValueError(f"{role}={name!r} matches no marker. Choose from {some(choices, 500)}.")
         chosen += matches
     return pd.concat(columns, axis=1).isin(chosen).any(axis=1)

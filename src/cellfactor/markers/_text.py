@@ -1,24 +1,19 @@
-"""Turns the cells of a marker table into names and numbers, whatever a spreadsheet did to them."""
-
-from __future__ import annotations
+"""Turns the cells of a marker table into names and numbers, whatever a spreadsheet or a typesetter did to them."""
 
 import datetime as dt
 import re
 import unicodedata
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cellfactor._messages import some, warn
+from cellfactor._messages import some
 
-_MONTH = "(?:jan|feb|mar|mär|mrz|apr|may|mai|jun|jul|aug|sep|oct|okt|nov|dec|dez|déc)[a-z]*"
-# Sept7, Dec1 and Oct-4 are real names, so a month that comes first needs a gap and two digits.
-_DATE = re.compile(
-    rf"\d\d?[-./ ]+{_MONTH}\.?(?:[-./ ]+\d+)?|{_MONTH}[-./ ]+\d\d(?:\d\d)?|\d+([-./])\d\d?\1\d+(?:[ T][\d:]+)?",
-    re.IGNORECASE,
-)
-_FAMILIES = {3: "MARCH", 9: "SEPT", 10: "OCT", 12: "DEC"}
+AS_LISTS = 'Give each type a plain list of genes, as in {"NK cell": ["NCAM1", "CD3E-"]} for CD3E as a negative marker.'
+NUMBER = r"[-+]?\d*[.,]?\d+(?:[eE][-+]\d+)?|(?i:true|false)"
+_DASH = "[\u00ad\u02d7\u2010-\u2015\u2043\u2212\u2796\u2e3a\u2e3b]"  # NFKC maps raised, small and wide ones to these
 _SIGNS = {
     **dict.fromkeys(["+", "positive", "pos", "up", "high", "true", "yes"], "1"),
     **dict.fromkeys(["-", "negative", "neg", "down", "low", "false", "no"], "-1"),
@@ -32,61 +27,40 @@ def as_text(column: pd.Series, line_break: str = " ") -> pd.Series:
     return pd.Series(np.array([*texts, ""], object)[codes], column.index, object)
 
 
+def with_plain_signs(text: pd.Series) -> pd.Series:
+    """Write every typographic plus, minus and dash as a keyboard does."""
+    return text.str.normalize("NFKC").str.replace(_DASH, "-", regex=True)
+
+
 def as_numbers(column: pd.Series) -> pd.Series:
     """Read numbers, with a decimal point or comma, or words for a sign. Missing values become NaN."""
     if column.dtype.kind in "iuf":
         return column.astype(float)
-    text = as_text(column).str.lower().str.replace("−", "-").str.replace(",", ".").str.lstrip("<")
-    text = text.map(_SIGNS).where(text.isin(_SIGNS), text)
-    numbers = pd.to_numeric(text, errors="coerce").astype(float)
+    text = with_plain_signs(as_text(column)).str.lower().str.replace(",", ".").str.lstrip("<")
+    numbers = pd.to_numeric(text.map(_SIGNS).where(text.isin(_SIGNS), text), errors="coerce").astype(float)
     if (wrong := numbers.isna() & ~text.isin(["", "na", "nan", "n/a", "#n/a", "null", "none"])).any():
-        raise ValueError(
-            f"The markers' column {column.name!r} should hold numbers, but has {some(column[wrong].unique(), 3)}. "
-            "Correct those cells, or remove the column."
-        )
+        raise ValueError(f"The column {column.name!r} must hold numbers. Correct {some(column[wrong].unique(), 3)}.")
     return numbers
 
 
 def split_genes(table: pd.DataFrame) -> pd.DataFrame:
     """Give each gene of a list its own row, and read `CD8A-` as a negative marker."""
-    cells = table["gene"]
+    cells = with_plain_signs(table["gene"]).str.replace(r" (?=[-+]+(?:[ ,;|]|$))", "", regex=True)
     # Spaces and bars also occur within names, so they separate only where nothing else does.
     listed = cells.str.contains(r"[ |]").sum() > (cells != "").sum() / 2 and not cells.str.contains("[,;]").any()
     listed = listed and not table[cells != ""].duplicated(["cell_type", "weight"]).any()
     table = table.assign(gene=cells.str.split(r"[ |]" if listed else "[,;]")).explode("gene", ignore_index=True)
-    genes = table["gene"].str.strip(" []'\"")
+    genes = table["gene"].str.strip(" []'\"‘’“”")
     weights = table["weight"].where(~genes.str.endswith("-"), -table["weight"].abs())
     return table.assign(gene=genes.str.rstrip("+- "), weight=weights)
-
-
-def without_dates(table: pd.DataFrame) -> pd.DataFrame:
-    """Report and drop the genes that a spreadsheet turned into dates."""
-    genes = table["gene"]
-    dates = genes.str.fullmatch(_DATE)
-    if genes.str.isdigit().mean() < 0.5:  # otherwise these are Entrez IDs, not a spreadsheet's day numbers
-        dates |= genes.str.fullmatch(r"(?:3[6-9]|4\d)\d{3}")
-    if dates.any():
-        found = [f"{gene}{_likely_gene(gene)} in {name}" for name, gene in table[dates][["cell_type", "gene"]].values]
-        warn(
-            f"These markers are dates, and are left out: {some(dict.fromkeys(found), 50)}. Spreadsheets do this to "
-            "names such as MARCH1 and SEPT2 (now MARCHF1 and SEPTIN2). Format the column as text and retype them."
-        )
-    return table[~dates]
-
-
-def _likely_gene(date: str) -> str:
-    if date.isdigit():
-        date = (dt.date(1899, 12, 30) + dt.timedelta(int(date))).isoformat()
-    if parts := re.fullmatch(r"\d{4}-(\d\d)-(\d\d)", date):
-        return f" ({_FAMILIES[int(parts[1])]}{int(parts[2])}?)" if int(parts[1]) in _FAMILIES else ""
-    number = re.findall(r"\d+", date)[0]
-    return "".join(f" ({family}{int(number)}?)" for family in _FAMILIES.values() if family[:3] in date.upper())
 
 
 def _unlisted(value: Any) -> Any:
     if isinstance(value, str) or not pd.api.types.is_list_like(value):
         return value
-    items = [_text(item) for item in value if item is not None and item is not pd.NA and item == item]
+    if isinstance(value, Mapping) and value:
+        raise ValueError(f"The markers are nested under {some(value)}. {AS_LISTS}")
+    items = [_text(item) for item in map(_unlisted, value) if not pd.isna(item)]
     return ",".join(sorted(items) if isinstance(value, set | frozenset) else items)
 
 
