@@ -90,7 +90,7 @@ def _clustered(task: Task) -> tuple[ad.AnnData, np.ndarray, pd.DataFrame]:
     """Give the logged query, its Leiden clusters, and a long table of the markers that it has."""
     query = log_normalised(upper_cased(task.query))
     query.obsm["X_pca"] = principal_components(query)
-    sc.pp.neighbors(query, use_rep="X_pca")
+    sc.pp.neighbors(query, use_rep="X_pca", transformer="sklearn")  # exact at any size
     sc.tl.leiden(query, flavor="igraph", n_iterations=2)
     if isinstance(task.markers, pd.DataFrame):
         rows = task.markers[["cell_type", "gene", "weight"]].itertuples(index=False)
