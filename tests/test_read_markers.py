@@ -86,11 +86,12 @@ def test_however_a_table_was_saved(read, clean, save):
         (BODY, "csv"),
         ("CELL TYPE,Gene Symbol\n" + BODY, "csv"),
         ("lineage,gene\n" + BODY, "csv"),
-        (LONG + "b  CELL,cd19\n" + LONG, "csv"),
+        (LONG + "B  cell,cd19\n" + LONG, "csv"),
         ('type;markers\nB cell;CD19, MS4A1,\nMüller glia;"RLBP1\nGLUL"\n', "csv"),
         ("type,markers\nB cell,CD19 MS4A1\nMüller glia,RLBP1|GLUL\n", "csv"),
         ("type,markers\nB cell,CD19,MS4A1\nMüller glia,RLBP1,GLUL\n", "csv"),
         (WIDE + "NA,NA\n", "csv"),
+        (WIDE.replace("RLBP1", "RLBP1,a note"), "csv"),
         ("B cell,Müller glia,Reference\nCD19,RLBP1,Smith2019\nMS4A1,GLUL,Li2020\n", "csv"),
         ("B cell\tabout B\tCD19\tMS4A1\nMüller glia\t\tRLBP1\tGLUL\t\n", "gmt"),
         (json.dumps(CLEAN), "json"),
@@ -179,6 +180,95 @@ def test_negative_markers(read, content, suffix):
     assert read(content, suffix) == {"B": ["CD19", "-CD3E"]}
 
 
+ALIKE = {"iDC": ["CD1A", "CD209"], "IDC": ["ESR1"], "1_1": ["CD3E"], "11": ["CD19"]}
+ALIKE_LONG = pd.Series(ALIKE).explode().rename_axis("cluster").reset_index(name="gene")
+
+
+@pytest.mark.parametrize(
+    ("content", "suffix", "options"),
+    [
+        (json.dumps(ALIKE), "json", {}),
+        (json.dumps({name: dict.fromkeys(genes, 1) for name, genes in ALIKE.items()}), "json", {}),
+        (json.dumps([{"name": name, "genes": genes} for name, genes in ALIKE.items()]), "json", {}),
+        ("iDC,IDC,1_1,11\nCD1A,ESR1,CD3E,CD19\nCD209\n", "csv", {}),
+        ("".join("\t".join([name, "", *genes]) + "\n" for name, genes in ALIKE.items()), "gmt", {}),
+        ("iDC,CD1A,CD209\nIDC,ESR1\n1_1,CD3E\n11,CD19\n", "csv", {"layout": "rows"}),
+        ("type;genes\niDC;CD1A, CD209\nIDC;ESR1\n1_1;CD3E\n11;CD19\n", "csv", {}),
+        (pd.crosstab(ALIKE_LONG["gene"], ALIKE_LONG["cluster"]).to_csv(), "csv", {}),
+        (ALIKE_LONG.assign(avg_log2FC=2).to_csv(), "csv", {}),
+    ],
+)
+def test_names_given_separately_are_separate_types(read, content, suffix, options):
+    assert read(content, suffix, **options) == ALIKE
+
+
+def test_separate_types_stay_so_when_a_tool_reads_the_table():
+    table = marker_table(ALIKE)
+    assert listed(marker_table(table)) == listed(marker_table(table[table["weight"] > 0].copy())) == ALIKE
+
+
+def test_spellings_in_a_long_table_are_joined(read):
+    assert read(LONG.replace("B cell,MS4A1", "B_cell,MS4A1")) == CLEAN
+    for text in [LONG, BODY]:
+        with pytest.warns(UserWarning, match="letter case.*'b CELL = B cell'"):
+            assert read(text + "b  CELL,cd19\n") == CLEAN
+    assert read("type,gene\n1_1,CD3E\n11,CD19\n") == {"1_1": ["CD3E"], "11": ["CD19"]}
+
+
+@pytest.mark.parametrize("signs", [("Positive", "negative"), ("+", "−"), ("", "neg"), ("up", "down"), (1, -1)])
+@pytest.mark.parametrize("title", ["marker_type", "type", ""])
+def test_a_sign_column_is_known_by_its_values(read, title, signs):
+    table = pd.DataFrame({"cell_type": "B", "gene": ["CD19", "CD3E"], title: signs})
+    assert read(table.to_csv(index=False)) == listed(marker_table(table)) == {"B": ["CD19", "-CD3E"]}
+    assert list(marker_table(table.assign(weight=[2, 0.5]))["weight"]) == [2, -0.5]
+
+
+@pytest.mark.parametrize(
+    ("title", "values"), [("strand", "+-"), ("notes", ["-", ""]), ("seen", ["yes", "no"]), ("trust", ["high", "low"])]
+)
+def test_other_columns_are_not_signs(title, values):
+    table = pd.DataFrame({"cell_type": "B", "gene": ["CD19", "MS4A1"], title: list(values)})
+    assert listed(marker_table(table)) == {"B": ["CD19", "MS4A1"]}
+
+
+def test_doubtful_signs_are_refused(read):
+    with pytest.raises(ValueError, match="'rna', 'protein'.*'sign'"):
+        read("type,gene,rna,protein\nB,CD19,+,-\nB,CD3E,-,+\n")
+    assert read("type,gene,sign,protein\nB,CD19,+,-\nB,CD3E,-,+\n") == {"B": ["CD19", "-CD3E"]}
+    with pytest.raises(ValueError, match="'kind'.*'varies'"):
+        read("type,gene,kind\nB,CD19,positive\nB,CD3E,negative\nB,CD27,varies\n")
+
+
+@pytest.mark.parametrize(
+    "header", ["CD4,CD8,NK", "B,CD4,CD8", "CD4,CD8,TH17", "Th1,Th2,Th17", "DC1,DC2,PDC", "Fib1,Fib2,Fib3"]
+)
+def test_types_that_look_like_genes_head_columns(read, header):
+    genes = [["IL7R", "CD4"], ["CD8A", "GZMK"], ["RORC", "KLRB1"]]
+    assert read(f"{header}\nIL7R,CD8A,RORC\nCD4,GZMK,KLRB1\n") == dict(zip(header.split(","), genes, strict=True))
+
+
+@pytest.mark.parametrize(
+    "text", ["CD4,IL7R,CCR7\nCD8,CD8A,GZMK\nTH17,RORC,IL17A\n", "T,CD4,CD8\nBCELL,CD19,MS4A1\n", "T,CD4\nTH17,RORC\n"]
+)
+def test_a_list_without_a_header_is_not_read_by_column(read, text):
+    with pytest.raises(ValueError, match="'rows'"):
+        read(text)
+    assert read(text, layout="rows") == {row[0]: row[1:] for row in cells_of(text)}
+
+
+def test_a_table_in_memory_has_a_header():
+    markers = {"LUM1": ["KRT8", "KRT18"], "BAS1": ["KRT5", "KRT14"]}
+    assert listed(marker_table(pd.DataFrame(markers))) == markers
+
+
+def test_a_source_beside_notes_is_the_type(read):
+    assert read("source,gene,notes\n" + BODY.replace("\n", ",checked\n")) == CLEAN
+
+
+def test_only_tables_have_a_layout(read):
+    assert read(json.dumps(CLEAN), "json", layout="columns") == CLEAN
+
+
 def test_text_stays_text_and_numbers_become_it(read):
     assert read("type,gene\nNA,1e5\n007,nan\nNone,NA\n") == {"NA": ["1e5"], "007": ["nan"], "None": ["NA"]}
     assert read([["cluster", "gene"], [3, 920]], "xlsx") == read("cluster,gene\n3.0,920\n") == {"3": ["920"]}
@@ -247,7 +337,8 @@ def test_sheets_can_be_named(read):
         (bytes(range(256)), {}, "not text"),
         ("", {}, "empty"),
         ("type,gene\n", {}, "empty"),
-        ("type,gene\nB,\n", {}, "no usable gene"),
+        ("type,gene\nB,\n", {}, "no usable gene.*'gene' is empty"),
+        ("type,gene\n,CD19\n,CD3E\n", {}, "no usable type.*'type' is empty"),
         ("NK,GNLY,NKG7\nB,CD19,MS4A1\nT,CD3E,CD3D\n", {}, "'rows'"),
     ],
 )
@@ -355,7 +446,7 @@ MATRIX = pd.DataFrame({"B cell": [1, 1, 0, 0], "Müller glia": [0, 0, 1, 1]}, ["
         MATRIX.rename_axis("Gene"),
         MATRIX.rename_axis("Gene").reset_index(),
         MATRIX.assign(gene=MATRIX.index, notes="checked").reset_index(drop=True),
-        MATRIX.T,
+        MATRIX.assign(**{"": MATRIX.index}).reset_index(drop=True),
         MATRIX.T.rename_axis("cell_type"),
     ],
 )
@@ -368,6 +459,8 @@ def test_matrices_as_r_and_spreadsheets_save_them(read):
     assert read(MATRIX.to_csv(sep=" ", index_label=False, quoting=csv.QUOTE_NONNUMERIC)) == CLEAN
     assert read(MATRIX.astype(bool).to_csv(sep="\t", index_label=False).replace("True", "TRUE")) == CLEAN
     assert read([["Markers"], [None, *MATRIX], *MATRIX.astype(bool).itertuples()], "xlsx") == CLEAN
+    assert read(MATRIX.astype(float).to_csv(float_format="%.2E")) == CLEAN
+    assert read("B,T\n1,0,CD19\n1,0,MS4A1\n0,1,CD3E\n") == {"B": ["CD19", "MS4A1"], "T": ["CD3E"]}
     assert read(",B,T\nCD19,1,0\nCD3E,−1,1\n") == {"B": ["CD19", "-CD3E"], "T": ["CD3E"]}
 
 
@@ -376,6 +469,7 @@ def test_matrices_as_r_and_spreadsheets_save_them(read):
     [
         (",NKT,TH1\nCD4,1,1\nCD8A,1,0\n", {}, "genes or types"),
         (",CD19,CD3E\nB,1,0\nT,0,1\nNK,0,0\n", {}, "genes or types"),
+        (MATRIX.T.to_csv(), {}, "genes or types"),
         ((MATRIX * 2.5).to_csv(), {}, "only 1, 0 and -1.*'2.5'"),
         (MATRIX.to_csv(), {"layout": "columns"}, "numbers"),
         (MATRIX.to_csv(index_label="gene"), {"layout": "rows"}, "headings"),

@@ -66,7 +66,7 @@ def read_markers(
         cancer=cancer,
         type_column=type_column,
         gene_column=gene_column,
-        by_column=layout == "columns",
+        layout=layout,
         n_top=n_top,
     )
     return table.assign(weight=np.sign(table["weight"]))

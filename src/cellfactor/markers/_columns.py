@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable
 import pandas as pd
 
 from cellfactor._messages import some
-from cellfactor.markers._text import as_text
+from cellfactor.markers._text import MISSING, SIGNS, as_text, as_words
 
 # For each role, groups of names from the surest to the vaguest. Two columns in one group are ambiguous.
 _NAMES = {
@@ -32,7 +32,8 @@ _NAMES = {
     "p": ["pvaladj pvalsadj padj fdr adjpval qvalue", "pval pvals pvalue"],
     "score": ["scores stat"],
 }
-_ROW_NAMES = {"", "x", "index", "unnamed0", "no"}  # how R, pandas and people head the column before a table
+_ROW_NAMES = {"", "x", "index", "unnamed0", "no", "rank"}  # how R, pandas and people head the column before a table
+_ASIDES = re.compile(r"|index|unnamed\d+|(?:note|comment|remark|source|reference|citation|doi|pmid|url)s?")
 
 
 def column_key(name: object) -> str:
@@ -47,27 +48,52 @@ def columns_for(role: str, names: Iterable[Hashable]) -> list[Hashable]:
     return next(filter(None, fitting), [])
 
 
+def main_columns(frame: pd.DataFrame) -> list[Hashable]:
+    """Return the columns that have a name, and hold neither notes nor row numbers."""
+    return [name for name in frame if not (_ASIDES.fullmatch(column_key(name)) or _is_row_number(frame[name]))]
+
+
+def row_names(frame: pd.DataFrame) -> Hashable:
+    """Return the column that was an index of names, if there is one."""
+    return next((name for name in frame if column_key(name) in _ROW_NAMES and not _is_row_number(frame[name])), None)
+
+
 def type_and_gene(frame: pd.DataFrame, type_column: str | None, gene_column: str | None) -> tuple[Hashable, Hashable]:
     """Return the columns of types and of genes, or `None` for one that nothing names."""
     if type_column is None and columns_for("cancer", frame) and "cellname" in map(column_key, frame):
         type_column = "cell_name"  # CellMarker's `cell_type` only tells normal from cancer cells
     types, genes = _column(frame, "type", type_column, gene_column), _column(frame, "gene", gene_column, type_column)
-    known = {types, genes, *(name for role in _NAMES for name in columns_for(role, frame))}
-    others = [name for name in frame if name not in known and not is_row_number(frame[name])]
+    index, tested = row_names(frame), columns_for("effect", frame)
+    others = set(main_columns(frame)) - {types, genes, index}.union(*(columns_for(role, frame) for role in _NAMES))
     # decoupler's types are its `source`, opposite a `target`. Beside any other candidate, a source is a citation.
-    if types is None and (column_key(genes) == "target" or not others):
+    if types is None and (column_key(genes) == "target" or (not others and index is None)):
         types = next(iter(columns_for("source", frame)), None)
     # Row names stand in for the one that is missing. Those of test results are always genes.
-    tested = columns_for("effect", frame)
-    row_names = others[0] if others and column_key(others[0]) in _ROW_NAMES and (tested or not others[1:]) else None
     if genes is None:
-        return types, None if types is None else row_names
-    return (row_names if types is None and not tested else types), genes
+        return types, index if types is not None and (tested or not others) else None
+    return index if types is None and not (tested or others) else types, genes
 
 
-def is_row_number(column: pd.Series) -> bool:
-    """Whether a column is the numbering that R and pandas write before a table."""
-    return column_key(column.name) in _ROW_NAMES and bool(as_text(column).str.fullmatch(r"\d*").all())
+def sign_column(frame: pd.DataFrame) -> Hashable:
+    """Find the column that tells positive from negative markers, whatever its title."""
+    found = [name for name in frame if "strand" not in column_key(name) and _holds_signs(frame[name])]
+    if len(found := columns_for("weight", found) or found) > 1:
+        raise ValueError(f"Each of {some(found)} could hold the markers' signs. Head the one that does 'sign'.")
+    return found[0] if found else None
+
+
+def _holds_signs(column: pd.Series) -> bool:
+    if column.dtype.kind in "iuf":
+        return set(column.dropna()) == {1, -1}
+    words = as_words(column.dropna().astype(str).drop_duplicates())
+    words = words[~words.isin(MISSING)]
+    # Yes and no may answer any question, and a dash alone only fills a gap.
+    telling = words.isin(["+", "negative", "neg", "down"]).any()
+    return set(words) == {"1", "-1"} or (telling and words.isin(SIGNS).mean() >= 0.5)
+
+
+def _is_row_number(column: pd.Series) -> bool:
+    return column_key(column.name) in _ROW_NAMES and as_text(column).str.fullmatch(r"\d*").all()
 
 
 def _column(frame: pd.DataFrame, role: str, chosen: str | None, taken: str | None) -> Hashable:

@@ -10,13 +10,13 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 import yaml
 from bs4.dammit import UnicodeDammit
 from python_calamine import CalamineError, CalamineWorkbook
 
 from cellfactor._messages import some
 from cellfactor.markers._grid import HEAD, Grid, grid_table, header_roles
+from cellfactor.markers._layouts import by_type
 from cellfactor.markers._text import AS_LISTS
 
 _LARGEST = 250 * 10**6  # bytes, unpacked; CellMarker's mouse workbook has 30 million
@@ -112,8 +112,8 @@ def _delimited(text: str, named: list[str]) -> Grid:
     return grid
 
 
-def _gmt(text: str) -> pd.DataFrame:
+def _gmt(text: str) -> Any:
     rows = [line.split("\t") for line in text.splitlines() if line.strip() and not line.startswith("#")]
     if rows and max(map(len, rows)) < 3:
         raise csv.Error("a line of GMT needs a type, a description and genes, with tabs between")
-    return pd.DataFrame([(row[0], row[2:]) for row in rows], columns=["cell_type", "gene"])
+    return by_type([(row[0], row[2:], 1) for row in rows])

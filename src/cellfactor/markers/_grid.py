@@ -1,6 +1,7 @@
 """Finds the table among a file's cells, which may also hold a title, notes and empty rows."""
 
 import re
+from itertools import zip_longest
 from statistics import median_high
 from typing import Any, TypeAlias
 
@@ -8,13 +9,15 @@ import pandas as pd
 
 from cellfactor._messages import warn
 from cellfactor.markers._columns import column_key, columns_for
-from cellfactor.markers._text import NUMBER, as_text
+from cellfactor.markers._layouts import by_type
+from cellfactor.markers._text import NAME, NUMBER, SIGNS, as_text
 
 Grid: TypeAlias = list[list[Any]]
 
 HEAD = 50  # rows in which to look for the header
+# Rows whose last cell may have no heading: a matrix's marks and then the gene, or anything and then a note.
+_OVERHANG = re.compile(r"(?:(?:-?[\d.,]*|true|false|x)\|){2,}[a-z][^|]*|.*\|[^|]*\w \w[^|]*", re.IGNORECASE)
 _TITLE = re.compile(r"(?:table|supplementa\w+|exported)\b", re.IGNORECASE)
-_NAME = re.compile(r"\s*(?![-+\d.,eE]+$)\S+\s*")
 
 
 def header_roles(grid: Grid, named: list[str]) -> list[int]:
@@ -42,17 +45,20 @@ def grid_table(grid: Grid, named: list[str], by_row: bool) -> pd.DataFrame:
     repeats = any(row[0] == rows[start][0] and row != rows[start] for row in rows[start:])
     if by_row or (2 not in roles and repeats and max(map(len, rows[start:])) <= 2):
         rows = rows[start + 1 :] if 2 in roles else [row for row in rows if len(row) > 1]
-        return pd.DataFrame([(row[0], row[1:]) for row in rows], columns=["cell_type", "gene"])
+        return by_type([(row[0], row[1:], 1) for row in rows], distinct=by_row)
     body = [row for row in rows[start + 1 :] if row != rows[start] and not _is_comment(row)]
     return _filled(_under(as_text(pd.Series(rows[start], dtype=object)).tolist(), body))
 
 
 def _under(header: list[str], body: Grid) -> pd.DataFrame:
-    if max(map(len, body), default=0) > len(header) and columns_for("gene", header) == header[-1:]:
-        last = len(header) - 1  # a list of genes runs on past its column, but a note or a number is no gene
-        body = [[*row[:last], [*row[last:][:1], *filter(_NAME.fullmatch, map(str, row[last + 1 :]))]] for row in body]
-    frame = pd.DataFrame([(row + [None] * len(header))[: len(header)] for row in body], columns=header, dtype=object)
-    return frame.loc[:, [name != "" or at == 0 for at, name in enumerate(header)]]
+    width = max(map(len, [header, *body]))
+    # A list of genes runs on past its column, but a note, a number or a sign is no gene.
+    extra = [[cell for cell in map(str, row[len(header) :]) if _is_name(cell)] for row in body]
+    if any(extra) and columns_for("gene", header) == header[-1:]:
+        width = len(header)
+        body = [[*row[: width - 1], row[width - 1 : width] + more] for row, more in zip(body, extra, strict=True)]
+    names = [name or f"Unnamed: {at}" for at, name in zip_longest(range(width), header)]
+    return pd.DataFrame([row + [None] * (width - len(row)) for row in body], columns=names, dtype=object)
 
 
 def _has_row_names(grid: Grid) -> bool:
@@ -70,7 +76,7 @@ def _filled(frame: pd.DataFrame) -> pd.DataFrame:
     """Repeat a name that heads a block of rows, as merged cells do, and restore whole numbers."""
     for name in [] if frame.columns.has_duplicates else columns_for("type", frame) + columns_for("tissue", frame):
         text = as_text(frame[name])
-        if (text == "").any() and text[text != ""].is_unique:
+        if 0 < (text == "").mean() < 1 and text[text != ""].is_unique:
             warn(f"Empty cells of the column {name!r} take the value above them. Fill them in if that is wrong.")
             frame = frame.assign(**{str(name): text.where(text != "").ffill()})
         elif text.str.fullmatch(r"\d+\.0|").all():  # pandas writes cluster 3 as 3.0 once a value is missing
@@ -80,9 +86,13 @@ def _filled(frame: pd.DataFrame) -> pd.DataFrame:
 
 def _first_full_row(rows: Grid) -> int:
     """Pass over a title, which is shorter than the rows below it, or reads as a caption."""
-    widths = [len(row) for row in rows[: HEAD + 5]]
-    full = (at for at, width in enumerate(widths) if width >= max(2, median_high(widths[at + 1 : at + 6] or [0])))
+    widths = [len(row) - bool(_OVERHANG.fullmatch("|".join(map(str, row)))) for row in rows[: HEAD + 5]]
+    full = (at for at, row in enumerate(rows[:HEAD]) if len(row) >= max(2, median_high(widths[at + 1 : at + 6] or [0])))
     return next((at for at in full if not _TITLE.match(str(rows[at][0]))), 0)
+
+
+def _is_name(cell: str) -> bool:
+    return bool(re.fullmatch(NAME, cell)) and any(map(str.isalpha, cell)) and cell.strip().lower() not in SIGNS
 
 
 def _is_comment(row: list[Any]) -> bool:

@@ -7,13 +7,21 @@ from typing import Any
 import pandas as pd
 
 from cellfactor._messages import some
-from cellfactor.markers._columns import column_key, columns_for, is_row_number
-from cellfactor.markers._text import AS_LISTS, as_text, with_plain_signs
+from cellfactor.markers._columns import column_key, columns_for, main_columns, row_names
+from cellfactor.markers._text import AS_LISTS, MISSING, NAME, as_text, as_words
 
-_COLUMNS = ["cell_type", "gene", "weight"]
-_MARKS = {"true": 1, "yes": 1, "x": 1, "false": 0, "no": 0, "": 0, "na": 0, "nan": 0, "n/a": 0}
-_ASIDES = re.compile("|index|(?:note|comment|remark|source|reference|citation|doi|pmid|url)s?")
+COLUMNS = ["cell_type", "gene", "weight"]
+DISTINCT = "distinct_types"  # in a table's attrs: names that are types of their own, however alike
+_MARKS = {"1": 1, "true": 1, "yes": 1, "x": 1, "-1": -1, **dict.fromkeys(["0", "false", "no", *MISSING], 0)}
 _SYMBOL = re.compile(r"[A-Z\d][A-Z\d.-]{2,}|[A-Z][a-z]{1,5}\d[a-z\d]*")
+_TYPE = re.compile(r"(?i)CD(?:4|8|14|16)(?:[-.]?T\w*)?|(?:T[HC]|[CP]?DC|ILC|AT)\d+|NKT|TREG|TFH|MAIT|PDC|MONO|HSC")
+
+
+def by_type(rows: list[tuple[Any, Any, Any]], distinct: bool = True) -> pd.DataFrame:
+    """Make a table of types, each with its genes and their weight."""
+    table = pd.DataFrame(rows, columns=COLUMNS, dtype=object)
+    table.attrs[DISTINCT] = set(as_text(table["cell_type"])) if distinct else ()
+    return table
 
 
 def from_mapping(markers: Mapping[Any, Any]) -> pd.DataFrame:
@@ -36,33 +44,31 @@ def from_mapping(markers: Mapping[Any, Any]) -> pd.DataFrame:
             rows += [(name, gene, _MARKS.get(str(weight).lower(), weight)) for gene, weight in keys.items()]
         else:
             rows.append((name, entry, 1))  # as_text refuses what is nested
-    return pd.DataFrame(rows, columns=_COLUMNS, dtype=object)
+    return by_type(rows)
 
 
 def from_matrix(frame: pd.DataFrame) -> pd.DataFrame | None:
-    """Read marks of genes by types, or of types by genes. Return `None` if the table is no matrix of numbers."""
-    corner = (columns_for("gene", frame) or columns_for("type", frame) or list(frame))[:1]
-    body = frame[[name for name in _type_columns(frame) if name not in corner]]
-    rows, columns = as_text(frame[corner[0]]), as_text(body.columns.to_series())
-    cells = with_plain_signs(as_text(pd.Series(body.to_numpy(object).ravel("F")))).str.lower()
-    numbers = pd.to_numeric(cells.str.replace(",", "."), errors="coerce")
-    marks, given = numbers.where(numbers.isin([-1, 0, 1]), cells.map(_MARKS)), ~cells.isin(["", "na", "nan"])
-    numeric = marks.notna() | (numbers.notna() & ~rows.str.isdigit().all())  # or else these are lists of Entrez IDs
-    if len(columns) < 2 or not numeric[given].mean() > 0.5:
+    """Read marks of genes by types, or of types by genes. Return `None` if the table is no matrix."""
+    words = frame.apply(as_words)
+    corner = (columns_for("gene", frame) or columns_for("type", frame) or [words.isin(set(_MARKS)).sum().idxmin()])[:1]
+    body = words[[name for name in main_columns(frame) if name not in corner]]
+    cells = pd.Series(body.to_numpy().ravel("F"))
+    if body.shape[1] < 2 or not cells[~cells.isin(MISSING)].isin(_MARKS).mean() >= 0.5:
         return None
-    if marks.isna().any():
+    if len(wrong := cells[~cells.isin(_MARKS)].unique()):
         raise ValueError(
-            f"A matrix of markers holds only 1, 0 and -1, or TRUE and FALSE, but this one has "
-            f"{some(cells[marks.isna()].unique(), 3)}. Test results need the columns 'cluster' and 'gene'."
+            f"A matrix of markers holds only 1, 0 and -1, or TRUE and FALSE, but this one has {some(wrong, 3)}. "
+            "Test results need the columns 'cluster' and 'gene'."
         )
-    pairs = pd.MultiIndex.from_product([columns, rows], names=_COLUMNS[:2]).to_frame(index=False).assign(weight=marks)
-    # Unless the corner says which side has the genes, both the shape and the spelling must.
-    taller = len(rows) - len(columns)
+    rows, columns = as_text(frame[corner[0]]), as_text(body.columns.to_series())
+    marks = list(zip(columns.repeat(len(rows)), list(rows) * len(columns), cells.map(_MARKS), strict=True))
+    if columns_for("type", corner):
+        return by_type([(name, gene, mark) for gene, name, mark in marks])
+    # Unless their column's name says so, both the shape and the spelling must show that the rows are genes.
     lead = rows.str.fullmatch(_SYMBOL).mean() - columns.str.fullmatch(_SYMBOL).mean()
+    taller = len(rows) - len(columns)
     if columns_for("gene", corner) or (taller > 0 and lead > -0.25) or (taller == 0 and lead > 0):
-        return pairs
-    if columns_for("type", corner) or (taller < 0 and lead < 0):
-        return pairs.rename(columns={"cell_type": "gene", "gene": "cell_type"})
+        return by_type(marks)
     raise ValueError(f"Are the rows {some(rows, 3)} genes or types? Name their column or index 'gene' or 'cell_type'.")
 
 
@@ -70,34 +76,41 @@ def from_columns(frame: pd.DataFrame, n_top: int) -> pd.DataFrame:
     """Each column is a type."""
     lists = _gene_lists(frame)
     # scanpy's table of ranked names has every gene in every column, so only the order tells types apart.
-    if len(lists) > 1 and len({frozenset(genes) for genes in lists.values()}) == 1:
-        lists = {name: genes.head(n_top) for name, genes in lists.items()}
-    return pd.DataFrame({"cell_type": list(lists), "gene": [list(genes) for genes in lists.values()]}, dtype=object)
+    ranked = len(lists) > 1 and len({frozenset(genes) for genes in lists.values()}) == 1
+    return by_type([(name, list(genes)[: n_top if ranked else None], 1) for name, genes in lists.items()])
 
 
 def has_a_column_per_type(frame: pd.DataFrame) -> bool:
     """Whether every column reads as a list of genes. Type names repeat, hold spaces, or differ in letter case."""
     lists = [genes for genes in _gene_lists(frame).values() if len(genes)]
-    header = as_text(frame.columns[1:].to_series())  # it reads as genes where each row is a type
     capitals = [genes.str.isupper().mean() for genes in lists if len(genes) > 1]
     return (
-        (column_key(frame.columns[0]) not in {"", "index", "unnamed0"} or is_row_number(frame.iloc[:, 0]))
-        and not (len(header) and header.str.fullmatch(_SYMBOL).all() and header.str.contains(r"\d").any())
-        and all(genes.nunique() >= 0.7 * len(genes) for genes in lists)
-        and all(genes.str.fullmatch(r"(?![-+\d.,eE]+$)[^\s,;]+").mean() >= 0.6 for genes in lists)
+        row_names(frame) in [None, *main_columns(frame)]
+        and all(genes.nunique() >= 0.7 * len(genes) and genes.str.fullmatch(NAME).mean() >= 0.6 for genes in lists)
         and not (capitals and capitals[0] < 0.4 and min(capitals[1:], default=0) > 0.8)
     )
+
+
+def may_lack_a_header(frame: pd.DataFrame) -> bool:
+    """Whether a file's first line could be a type and its genes, and not the names of the columns."""
+    lists = _gene_lists(frame)
+    if len(lists) < 2:
+        return False
+    across, (down, second, *_) = as_text(pd.Series(list(lists)[1:])), lists.values()
+    # Names such as CD4 and Mono1 are types if the first column holds genes, or their own genes are in another case.
+    usual = across.str.fullmatch(_TYPE).mean() >= 0.5 and _are_genes(down[~down.str.fullmatch(_TYPE)], 0.8)
+    return _are_genes(across) and not usual and (across.str.isupper().any() or not second.str.isupper().any())
+
+
+def _are_genes(names: pd.Series, share: float = 1) -> bool:
+    return names.str.fullmatch(_SYMBOL).mean() >= share and names.str.contains(r"\d").any()
 
 
 def _are_records(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and all(isinstance(record, Mapping) for record in value)
 
 
-def _type_columns(frame: pd.DataFrame) -> list[Any]:
-    return [name for name in frame if not (_ASIDES.fullmatch(column_key(name)) or is_row_number(frame[name]))]
-
-
 def _gene_lists(frame: pd.DataFrame) -> dict[Any, pd.Series]:
-    columns = {name: as_text(frame[name]) for name in _type_columns(frame)}
+    columns = {name: as_text(frame[name]) for name in main_columns(frame)}
     # R pads the shorter columns with NA.
     return {name: genes[(genes != "") & (~genes.isin(["", "NA"]))[::-1].cummax()] for name, genes in columns.items()}
