@@ -87,6 +87,7 @@ def public_calls(data: Path, n_rows: int) -> dict[str, Callable[[], object]]:
         "pp.marker_matrix": lambda: cf.pp.marker_matrix(cells, markers),
         "pp.mutual_knn_graph": lambda: cf.pp.mutual_knn_graph(cells, use_rep="X_gpnmf"),
         "pp.spatial_mixing_matrix": lambda: cf.pp.spatial_mixing_matrix(slide),
+        "get.evidence": lambda: cf.get.evidence(cells),
         "get.top_genes": lambda: cf.get.top_genes(cells, "gpnmf"),
         "metrics.annotation_scores": lambda: metrics.annotation_scores(cells.obs["truth"], cells.obs["anmf"]),
         "metrics.calibration_error": lambda: metrics.calibration_error(

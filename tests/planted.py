@@ -90,7 +90,7 @@ def store_fit(adata, tool, factors, scores, loadings, *, used, empty, markers=No
     scores, loadings = scores.astype(np.float32), loadings.astype(np.float32)
     model = {"genes": adata.var_names[used].to_numpy(object), "loadings": loadings[used]}
     adata.uns[tool] = {"format_version": 1, "tool": tool, "factors": np.array(factors, object), "model": model}
-    adata.uns[tool]["params"] = params or {}
+    adata.uns[tool]["params"] = {"flavor": "default", **(params or {})}
     if tool == "snmf":
         adata.obsm["snmf_proportions"] = pd.DataFrame(scores, adata.obs_names, columns)
     else:

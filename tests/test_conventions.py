@@ -28,7 +28,7 @@ DEFAULTS = {
     "flavor": "default",
     "rng": 0,
 }
-OTHER_SPELLINGS = {"seed", "random_state", "inplace", "n_iter", "groupby", "save", "k", "alpha", "beta", "gamma", "lam"}
+OTHER_SPELLINGS = {"seed", "random_state", "inplace", "n_iter", "save", "k", "alpha", "beta", "gamma", "lam"}
 FITS = {"layer", "use_raw", "values", "gene_symbols", "key_added", "copy", "rng", "device", "max_iter", "tol"}
 
 

@@ -4,7 +4,7 @@ import pytest
 import scanpy as sc
 from anndata import AnnData, read_h5ad
 from matplotlib.colors import to_hex, to_rgb, to_rgba_array
-from planted import store_fit
+from planted import MARKERS, planted_cells, store_fit
 
 import cellfactor as cf
 from cellfactor._names import named_categories
@@ -82,6 +82,11 @@ def embedded(embedding):
     return embedding.copy()
 
 
+@pytest.fixture
+def annotated():
+    return cf.tl.annotate_anmf(planted_cells(), MARKERS, copy=True)
+
+
 def texts(artists):
     return [artist.get_text() for artist in artists]
 
@@ -110,6 +115,7 @@ RANKS = {"best": 4, "ranks": [2, 4, 8], "log_likelihood": [-30.0, -21.0, -20.0],
 def plot(request):
     data, options = {
         "confusion": ("cells", {"labels_key": "anmf"}),
+        "evidence": ("annotated", {}),
         "factor_marker_heatmap": ("cells", {}),
         "loss_curve": ("embedded", {}),
         "rank_curve": ("cells", {}),
@@ -203,7 +209,7 @@ def test_types_that_an_annotation_found_absent_are_not_drawn():
     new = cf.tl.project(cells[:50], cells, copy=True)
     for adata in cells, new:
         assert texts(cf.pl.factor_marker_heatmap(adata, show=False).get_yticklabels()) == types
-        assert [ax.get_title() for ax in cf.pl.top_genes(adata, show=False)] == types
+        assert [ax.get_title() for ax in cf.pl.top_genes(adata, show=False) if "Unknown" not in ax.get_title()] == types
         assert adata.uns["anmf_colors"][:4] == sc.pl.palettes.default_20[:4]
 
 
@@ -247,16 +253,17 @@ def test_rank_curve(cells):
     }
 
 
-def test_confusion_puts_each_call_under_its_type(cells):
+def test_only_a_true_match_lies_on_the_confusion_diagonal(cells):
     cells = cells[:8].copy()
     cells.obs["known"] = ["b", "b", "b", "b", "killer", "killer", "Unknown", None]
     cells.obs["anmf"] = named_categories(np.array([3, 0, 0, -1, 1, 1, 2, 2]), TYPES)
     ax = cf.pl.confusion(cells, "known", show=False)
     ax.figure.canvas.draw()
     assert texts(ax.get_yticklabels()) == ["b (4)", "killer (2)"]
-    assert texts(ax.get_xticklabels()) == ["B", "NK/T", TYPES[1], "Unknown"]
-    np.testing.assert_allclose(ax.images[0].get_array(), [[0.25, 0.5, 0, 0.25], [0, 0, 1, 0]])
-    assert face_colors(ax) == [cells.uns["anmf_colors"][place] for place in (3, 0, 1, 4)]
+    assert texts(ax.get_xticklabels()) == ["B", "killer", "NK/T", TYPES[1], "Unknown"]
+    np.testing.assert_allclose(ax.images[0].get_array(), [[0.25, 0, 0.5, 0, 0.25], [0, 0, 0, 1, 0]])
+    assert [frame.get_xy() for frame in ax.patches] == [(-0.5, -0.5), (0.5, 0.5)]
+    assert np.delete(face_colors(ax), 1).tolist() == [cells.uns["anmf_colors"][place] for place in (3, 0, 1, 4)]
 
 
 def test_confusion_errors(cells, embedded):

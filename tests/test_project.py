@@ -60,7 +60,7 @@ def test_a_saved_fit_on_genes_in_another_order_and_case(case, tmp_path, suffix):
 def test_missing_genes_are_not_read_as_zeros(case):
     fresh, fitted, slot = case
     kept = np.ones(fresh.n_vars, bool)
-    kept[:14] = False  # most of one type's own genes
+    kept[2:16] = False  # most of one type's own genes, and of its markers
     with pytest.warns(UserWarning, match="14 of the fit's 160 genes"):
         without = cf.tl.project(fresh[:, kept], fitted, copy=True)
     fresh.X = fresh.X.multiply(kept).tocsr()

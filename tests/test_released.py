@@ -66,7 +66,8 @@ def test_a_released_fit_opens_unchanged(from_h5ad, from_zarr, name, key):
         before = snapshot(adata)
         scores, genes = cf.get.as_anndata(adata, key), cf.get.top_genes(adata, key)
         assert_array_equal(scores.X, adata.obsm[slot(name, key)])
-        assert list(scores.var_names) == list(genes["factor"].cat.categories) == list(adata.uns[key]["factors"])
+        genes = genes[~genes["factor"].str.startswith("Unknown")]
+        assert list(scores.var_names) == list(genes["factor"].unique()) == list(adata.uns[key]["factors"])
         assert genes["loading"].isin(np.ravel(adata.varm[f"{key}_loadings"])).all()
         assert snapshot(adata) == before
 

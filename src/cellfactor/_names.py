@@ -38,9 +38,9 @@ def column_names(names: Sequence[str]) -> list[str]:
     return columns
 
 
-def numbered_factors(count: int, taken: Sequence[str] = ()) -> list[str]:
+def numbered_factors(count: int, taken: Sequence[str] = (), stem: str = "factor_") -> list[str]:
     """Name factors that have no type."""
-    names = (f"factor_{number + 1}" for number in range(count + len(taken)))
+    names = (f"{stem}{number + 1}" for number in range(count + len(taken)))
     return [name for name in names if name not in taken][:count]
 
 
@@ -48,3 +48,8 @@ def named_categories(codes: NDArray[np.integer], factors: Sequence[str]) -> pd.C
     """Name each row's factor, a code of -1 being `"Unknown"`."""
     codes = np.where(codes < 0, len(factors), codes)
     return pd.Categorical.from_codes(codes, pd.Index([*factors, UNKNOWN], dtype=object)).remove_unused_categories()
+
+
+def unknown_names(count: int, taken: Sequence[str] = ()) -> list[str]:
+    """Name populations that have no type."""
+    return numbered_factors(count, taken, f"{UNKNOWN} ")

@@ -1,35 +1,34 @@
 """What the methods share: gene selection, PCA, sketches, cell and spot graphs, and batch alignment."""
 
 from cellfactor.geometry._alignment import align_batches, farthest_points, renumbered, unit_rows
+from cellfactor.geometry._clusters import bisecting_kmeans, group_means
 from cellfactor.geometry._expression import TARGET_SUM, Expression, Floats
 from cellfactor.geometry._graphs import gaussian_graph, neighbor_distances, subgraph
 from cellfactor.geometry._neighborhoods import Neighborhoods, adaptive_weights, neighbor_count, neighborhoods
-from cellfactor.geometry._pca import VARIANCE_FLOOR, pca
-from cellfactor.geometry._selection import excess_variation, top_genes, variability
-from cellfactor.geometry._signatures import KEPT_MEAN, POPULATION_STEPS, Cosines, TypeScores, marker_scores
+from cellfactor.geometry._pca import pca
+from cellfactor.geometry._selection import excess_variation, gene_moments, top_genes, variability
+from cellfactor.geometry._signatures import marker_scores
 from cellfactor.geometry._sketch import SKETCH_SIZE, draw_sketch, fair_rows, random_rows
 from cellfactor.geometry._space import Space, check_tau
 
 __all__ = [
-    "KEPT_MEAN",
-    "POPULATION_STEPS",
     "SKETCH_SIZE",
     "TARGET_SUM",
-    "VARIANCE_FLOOR",
-    "Cosines",
     "Expression",
     "Floats",
     "Neighborhoods",
     "Space",
-    "TypeScores",
     "adaptive_weights",
     "align_batches",
+    "bisecting_kmeans",
     "check_tau",
     "draw_sketch",
     "excess_variation",
     "fair_rows",
     "farthest_points",
     "gaussian_graph",
+    "gene_moments",
+    "group_means",
     "marker_scores",
     "neighbor_count",
     "neighbor_distances",

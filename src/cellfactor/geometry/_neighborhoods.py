@@ -49,11 +49,6 @@ class Neighborhoods(PCA):
         device = self.matrix.device
         return device.to_host(self.matrix.dot(device.floats(by_gene)))
 
-    def profiles(self, weights: Floats) -> Floats:
-        """Return the mean scaled profile under each column of weights, as genes by columns."""
-        device = self.matrix.device
-        return device.to_host(self.matrix.tdot(device.floats(weights / np.maximum(weights.sum(axis=0), 1e-20))))
-
 
 def neighborhoods(
     logged: Matrix,

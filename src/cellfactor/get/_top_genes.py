@@ -29,7 +29,8 @@ def top_genes(adata: AnnData, key: str | None = None, *, n_genes: int = 10) -> p
 
     Returns
     -------
-    A row for each factor and gene, ranked by `loading * specificity**4`.
+    A row for each factor and gene, ranked by `loading * specificity**4`. An annotation's unknown populations
+    follow its types, as `"Unknown 1"` and so on.
 
     `factor`, `gene`
         Their names. Genes have the names that the fit used, so symbols if it had `gene_symbols`.
@@ -47,9 +48,8 @@ def top_genes(adata: AnnData, key: str | None = None, *, n_genes: int = 10) -> p
     >>> cf.get.top_genes(slide, n_genes=3).shape
     (15, 5)
     """
-    if not isinstance(n_genes, Integral) or n_genes < 1:
-        raise ValueError(f"n_genes is {n_genes!r}. Pass a whole number, 1 or more.")
-    fit = read_fit(adata, key)
+    check_n_genes(n_genes)
+    fit = read_fit(adata, key).with_unknown_populations()
     rankings, specificity = rank_genes(fit)
     rankings = [ranking[:n_genes] for ranking in rankings]
     genes = np.concatenate(rankings)
@@ -63,6 +63,12 @@ def top_genes(adata: AnnData, key: str | None = None, *, n_genes: int = 10) -> p
             "specificity": specificity[genes, factors],
         }
     )
+
+
+def check_n_genes(n_genes: int) -> None:
+    """Refuse what is no length for a list."""
+    if not isinstance(n_genes, Integral) or n_genes < 1:
+        raise ValueError(f"n_genes is {n_genes!r}. Pass a whole number, 1 or more.")
 
 
 def rank_genes(fit: Fit) -> tuple[list[NDArray[np.intp]], NDArray[np.float64]]:

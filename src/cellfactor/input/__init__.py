@@ -6,6 +6,7 @@ from cellfactor.input._evidence import read_evidence
 from cellfactor.input._expression import distinct_genes, read_expression, used_features
 from cellfactor.input._gene_names import gene_names
 from cellfactor.input._genes import match_genes
+from cellfactor.input._hierarchy import Tree
 from cellfactor.input._markers import read_marker_set
 from cellfactor.input._models import match_model
 from cellfactor.input._objects import check_objects
@@ -17,6 +18,7 @@ from cellfactor.input._type_names import TypeNames, is_no_label
 __all__ = [
     "Orthologues",
     "Source",
+    "Tree",
     "TypeNames",
     "Values",
     "check_objects",

@@ -24,11 +24,13 @@ def lookup(container: Any, key: str, argument: str, place: str) -> Any:
     return container[key]
 
 
-def read_groups(adata: AnnData, key: str | None, argument: str, kept: NDArray[np.bool_]) -> NDArray[np.intp]:
+def read_groups(
+    adata: AnnData, key: str | None, argument: str, kept: NDArray[np.bool_], owner: str = "adata"
+) -> NDArray[np.intp]:
     """Return the number of each kept row's batch or section, with no gaps. With no key there is one."""
     if key is None:
         return np.zeros(int(kept.sum()), np.intp)
-    codes, _ = pd.factorize(lookup(adata.obs, key, argument, "adata.obs")[kept], sort=True)
+    codes, _ = pd.factorize(lookup(adata.obs, key, argument, f"{owner}.obs")[kept], sort=True)
     if (codes < 0).any():
         raise ValueError(
             f"{argument}={key!r} is missing for {(codes < 0).sum()} rows. Fill them in, or drop those rows."

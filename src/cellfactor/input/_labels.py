@@ -6,18 +6,21 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
+from anndata import AnnData
 
 from cellfactor._messages import some, tell
 from cellfactor._names import UNKNOWN
-from cellfactor.input._columns import lookup
+from cellfactor.input._columns import lookup, read_groups
 from cellfactor.input._expression import read_expression
 from cellfactor.input._genes import match_genes
+from cellfactor.input._hierarchy import Links, nested_labels
 from cellfactor.input._type_names import is_no_label, label_texts
 from cellfactor.methods import Reference
 
 if TYPE_CHECKING:
-    import pandas as pd
-    from anndata import AnnData
+    from collections.abc import Sequence
+
     from numpy.typing import NDArray
 
     from cellfactor.input._aliases import Counterparts
@@ -37,8 +40,9 @@ def read_labels(column: pd.Series, types: TypeNames) -> NDArray[np.intp]:
 
 
 def read_reference(
-    reference: AnnData,
-    labels_key: str | None,
+    reference: AnnData | pd.DataFrame,
+    labels_key: str | Sequence[str] | None,
+    batch_key: str | None,
     source: Source,
     genes: pd.DataFrame,
     device: str,
@@ -46,13 +50,18 @@ def read_reference(
     orthologues: Counterparts,
     *,
     needs_counts: bool = False,
-) -> tuple[Reference, dict[str, Any]]:
-    """Read a reference, and pair its genes with the query's table of `gene_names`. Return the notes for `uns` too."""
-    if labels_key is None:
+) -> tuple[Reference, Links, dict[str, Any]]:
+    """Read a reference, and pair its genes with the query's `gene_names`. Return its hierarchy and notes too."""
+    if isinstance(reference, pd.DataFrame):
+        if labels_key is not None or batch_key is not None or source.layer is not None:
+            raise ValueError("A table's types are its columns. Leave out the arguments that begin with reference_.")
+        reference, labels_key = _table_as_cells(reference), "type"
+    keys = [labels_key] if isinstance(labels_key, str) else [] if labels_key is None else list(labels_key)
+    if not keys:
         raise ValueError(
             f"A reference needs reference_labels_key: one of {some(reference.obs, 20)}, with its cell types."
         )
-    column = lookup(reference.obs, labels_key, "reference_labels_key", "reference.obs")
+    column, links = nested_labels([lookup(reference.obs, key, "reference_labels_key", "reference.obs") for key in keys])
     data: Data = read_expression(reference, replace(source, owner="reference"), device, needs_counts=needs_counts)
     labels = read_labels(column[data.expression.kept], types)
     if (labels < 0).all():
@@ -65,9 +74,25 @@ def read_reference(
         raise ValueError(
             f"The reference ({some(data.expression.genes[:3])}, ...) shares only {len(match.genes)} genes with the "
             f"data ({some(genes.iloc[:3, 0])}, ...). Give both the same kind of gene name, such as symbols, in "
-            "`var_names` or any column of `var`."
+            "`var_names` or any column of `var`. A table needs its genes as its rows."
         )
     columns = np.full(len(genes), -1)
     columns[match.genes] = match.wanted
     notes = {**match.notes("reference"), "reference_matrix": data.source.name}
-    return Reference(data.expression.take_rows(labels >= 0), labels[labels >= 0], columns), notes
+    cells = data.expression.take_rows(labels >= 0)
+    studies = (
+        None if batch_key is None else read_groups(reference, batch_key, "reference_batch_key", cells.kept, "reference")
+    )
+    return Reference(cells, labels[labels >= 0], columns, studies), links, notes
+
+
+def _table_as_cells(table: pd.DataFrame) -> AnnData:
+    """Make one cell of each column of a table of genes by types."""
+    if text := [name for name, column in table.items() if column.dtype.kind not in "biuf"]:
+        raise ValueError(
+            f"A reference table must have genes as its index and numbers in its columns, but {some(text)} holds text. "
+            "If that is the genes, use .set_index() on it; if these are markers, pass them as markers."
+        )
+    obs = pd.DataFrame({"type": table.columns.astype(str)}, index=np.arange(table.shape[1]).astype(str))
+    var = pd.DataFrame({"gene": table.index.astype(str)}, index=np.arange(len(table)).astype(str))
+    return AnnData(table.to_numpy(np.float32, na_value=np.nan).T, obs, var)

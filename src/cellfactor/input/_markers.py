@@ -32,6 +32,8 @@ class MarkerSet:
     types: list[str]
     weights: NDArray[np.float32]
     """Genes by types: positive for markers, negative for negative markers."""
+    n_absent: NDArray[np.intp]
+    """For each type, how many of its positive markers the data lacks."""
     notes: dict[str, Any]
     """What `uns` keeps of the matching."""
 
@@ -70,7 +72,9 @@ def read_marker_set(
         "missing_markers": np.array(missing, object),
         "dropped_types": np.array(dropped, object),
     }
-    return MarkerSet(list(types[supported]), weights[:, supported], notes)
+    lost = np.delete(np.where(table["weight"] > 0, codes, len(types)), match.wanted)
+    n_absent = np.bincount(lost, minlength=len(types) + 1)[:-1]
+    return MarkerSet(list(types[supported]), weights[:, supported], n_absent[supported], notes)
 
 
 def _ambiguity(match: GeneMatch) -> str:
@@ -106,4 +110,6 @@ def _from_varm(adata: AnnData, key: str, gene_symbols: str | None) -> pd.DataFra
     types = np.array([true_names.get(column, column) for column in stored], object)
     weights = stored.to_numpy(np.float32)
     columns, rows = np.nonzero(weights.T)
-    return pd.DataFrame({"cell_type": types[columns], "gene": var_genes[rows], "weight": weights[rows, columns]})
+    table = pd.DataFrame({"cell_type": types[columns], "gene": var_genes[rows], "weight": weights[rows, columns]})
+    table.attrs["distinct_types"] = list(types)  # columns are types of their own, however alike their names
+    return table

@@ -32,6 +32,7 @@ def read_sample(
     neighbors_key: str | None = None,
     mask_var: str | ArrayLike | None = None,
     space: Space | None = None,
+    groupby: str | None = None,
 ) -> Sample:
     """Describe the rows that have counts."""
     kept = data.expression.kept
@@ -41,6 +42,7 @@ def read_sample(
         space=space or Space(np.zeros(kept.sum(), np.intp)),
         connectivities=None if neighbors_key is None else stored_graph(adata, neighbors_key, kept),
         mask=None if mask_var is None else _gene_mask(adata, data, mask_var),
+        groups=None if groupby is None else pd.factorize(lookup(adata.obs, groupby, "groupby", "adata.obs"))[0],
         is_batched=batch_key is not None,
     )
 

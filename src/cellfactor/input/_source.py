@@ -14,6 +14,8 @@ from cellfactor.input._scale import Scale, recorded_base, scale_of
 from cellfactor.kernels import as_matrix, pick_device
 
 if TYPE_CHECKING:
+    from collections.abc import Mapping
+
     import pandas as pd
     from anndata import AnnData
 
@@ -34,6 +36,13 @@ class Source:
     values: Values = "auto"
     gene_symbols: str | None = None
     owner: str = "adata"
+
+    @classmethod
+    def of_fit(cls, adata: AnnData, params: Mapping[str, Any]) -> Source:
+        """Return where a fit read its values, if that is still there. Their scale may have changed since."""
+        layer, symbols = params.get("layer"), params.get("gene_symbols")
+        use_raw = True if params.get("use_raw") and adata.raw is not None else None
+        return cls(layer if layer in adata.layers else None, use_raw, "auto", symbols if symbols in adata.var else None)
 
     @property
     def name(self) -> str:

@@ -57,6 +57,12 @@ class TypeNames:
     def __init__(self) -> None:
         self.names: list[str] = []
 
+    def copy(self) -> TypeNames:
+        """Return a list that can grow apart from this one."""
+        other = TypeNames()
+        other.names = list(self.names)
+        return other
+
     def add(self, names: Sequence[str], is_gap: Callable[[str], bool] = is_no_label) -> NDArray[np.intp]:
         """Add one source's distinct names, and return their numbers, -1 being no type."""
         places = {name: place for place, name in enumerate(self.names)}

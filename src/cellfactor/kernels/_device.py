@@ -69,6 +69,11 @@ class Block:
         """Return a block with the same pattern and other values."""
         return replace(self, data=data)
 
+    def row_sums(self) -> Array:
+        """Sum each row."""
+        ones = self.device.xp.ones((self.n_columns, 1), np.float32)
+        return self.device.sweep(self, Term.VALUE, None, ones, rows=True, columns=False, losses=False).rows[:, 0]
+
     def tiles(self, width: int) -> Iterator[tuple[slice, Array]]:
         """Yield the rows as dense tiles, few enough that `width` values for each stay in the device's cache."""
         step = self.device.tile_rows(width)

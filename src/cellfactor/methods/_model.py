@@ -92,3 +92,7 @@ class Result:
     """Rows by factors."""
     empty: NDArray[np.bool_]
     """The rows with no counts in the model's genes."""
+
+    def notes(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Add what the fit found to the notes on its input."""
+        return dict(given)

@@ -27,6 +27,8 @@ class Sample:
     """The user's cell graph, in place of a new one."""
     mask: NDArray[np.bool_] | None = None
     """The user's genes, in place of the variable ones."""
+    groups: NDArray[np.intp] | None = None
+    """For every row of the user's object, the cluster that is to get one name, or -1."""
     is_batched: bool = False
     """Whether batches are to be corrected for. To a model, even a single new one is a batch."""
 
@@ -53,6 +55,8 @@ class Reference:
     labels: NDArray[np.intp]
     columns: NDArray[np.intp]
     """For each gene of the query, its column here, or -1."""
+    batches: NDArray[np.intp] | None = None
+    """Each cell's study."""
 
 
 @dataclass(frozen=True)
@@ -65,3 +69,7 @@ class Evidence:
     labels: NDArray[np.intp] | None
     """Each row's type number, or -1."""
     reference: Reference | None
+    parents: NDArray[np.intp]
+    """Each type's parent, or -1."""
+    n_absent: NDArray[np.float32]
+    """For each type, how many of its positive markers the sample lacks."""

@@ -1,6 +1,7 @@
 """Plots of a fit. They write nothing to the object but palettes in ``uns``."""
 
 from cellfactor.pl._confusion import confusion
+from cellfactor.pl._evidence import evidence
 from cellfactor.pl._factor_marker_heatmap import factor_marker_heatmap
 from cellfactor.pl._loss_curve import loss_curve
 from cellfactor.pl._rank_curve import rank_curve
@@ -10,6 +11,7 @@ from cellfactor.pl._top_genes import top_genes
 
 __all__ = [
     "confusion",
+    "evidence",
     "factor_marker_heatmap",
     "loss_curve",
     "rank_curve",

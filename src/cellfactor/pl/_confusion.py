@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import matplotlib.pyplot as plt
 import pandas as pd
+from matplotlib.patches import Rectangle
 
 from cellfactor._docs import shared_arguments
 from cellfactor._names import UNKNOWN
@@ -34,8 +35,8 @@ def confusion(
     """Show how the cells of each known type were called.
 
     Each row is a known type, with its number of cells, and sums to one. Unlabelled cells are left out. The two sets of
-    names need not agree: a called type stands under the known type of its name, or else the one that gave it most
-    cells. Cells whose labels were given to the fit keep them, so they show as right.
+    names need not agree: the framed diagonal holds only calls of the known type's own name, and other calls follow
+    beyond a line. Cells whose labels were given to the fit keep them, so they show as right.
 
     Parameters
     ----------
@@ -74,14 +75,23 @@ def confusion(
     n_known = len(types.names)
     namesakes = {call: row for call, row in zip(counts, types.add(list(counts)), strict=True) if 0 <= row < n_known}
 
-    def place(call: str) -> tuple[bool, int, bool, int]:
+    def place(call: str) -> tuple[bool, bool, int, int]:
         row = namesakes.get(call)
-        return call == UNKNOWN, counts[call].idxmax() if row is None else row, row is None, -counts[call].max()
+        return call == UNKNOWN, row is None, counts[call].idxmax() if row is None else row, -counts[call].max()
 
+    # Every known type has the column of its name, if an empty one, so that no other call can lie on the diagonal.
+    namesakes |= {types.names[row]: row for row in counts.index if row not in namesakes.values()}
+    counts = counts.reindex(columns=list(dict.fromkeys([*namesakes, *counts])), fill_value=0)
     counts = counts[sorted(counts.columns, key=place)]
     sizes = counts.sum(axis=1)
     table = counts.div(sizes, axis=0).rename(index=lambda row: f"{types.names[row]} ({sizes[row]:,})")
     canvas = draw_heatmap(ax, table, cmap, xlabel="Called", ylabel="Known (number)", meaning="Share of the known type")
+    (panel,) = canvas.axes
+    for call, row in namesakes.items():
+        corner = (list(counts).index(call) - 0.5, list(counts.index).index(row) - 0.5)
+        panel.add_patch(Rectangle(corner, 1, 1, fill=False, linewidth=1.5, clip_on=False))
+    if len(namesakes) < counts.shape[1]:
+        panel.axvline(len(namesakes) - 0.5, color="black", linewidth=0.8)
     colors = fit_colors(adata, fit)
-    mark_types(canvas, "x", [colors[name] for name in table.columns])
+    mark_types(canvas, "x", [colors.get(name, "none") for name in table.columns])
     return canvas.finish(show, return_fig)

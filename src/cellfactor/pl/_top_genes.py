@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cellfactor._docs import shared_arguments
+from cellfactor._names import UNKNOWN
 from cellfactor.get._top_genes import top_genes as list_top_genes
 from cellfactor.pl._canvas import Canvas, label_axes, set_title
 from cellfactor.pl._colors import fit_colors
@@ -45,7 +46,8 @@ def top_genes(
     n_genes
         Genes for each factor.
     factors
-        The factors or types to draw. By default all, but for the types that an annotation found absent.
+        The factors or types to draw. By default all, but for the types that an annotation found absent. `"Unknown"`
+        stands for each of its unknown populations.
     ncols
         Panels in a row.
     {shared}
@@ -62,7 +64,10 @@ def top_genes(
     >>> cf.pl.top_genes(cells, key="gpnmf", factors=["factor_1", "factor_4"])
     """
     fit = read_fit(adata, key)
-    chosen = choose_factors(fit, factors, "factors")
+    described = fit.with_unknown_populations()
+    if factors is not None and (numbered := described.factors[len(fit.factors) :]):
+        factors = [name for asked in np.atleast_1d(factors) for name in (numbered if asked == UNKNOWN else [asked])]
+    chosen = choose_factors(described, factors, "factors")
     table = list_top_genes(adata, fit.key, n_genes=n_genes)
     tables = {name: table[table["factor"] == name] for name in chosen}
     n_rows = max(1, *map(len, tables.values()))
@@ -73,7 +78,7 @@ def top_genes(
     colors = {} if fit.tool == "gpnmf" else fit_colors(adata, fit)
     for panel, (name, rows) in zip(canvas.axes, tables.items(), strict=True):
         places = np.arange(len(rows))
-        panel.barh(places, rows["specificity"], color=colors.get(name, "C0"), height=0.75)
+        panel.barh(places, rows["specificity"], color=colors.get(name, colors.get(UNKNOWN, "C0")), height=0.75)
         panel.set_yticks(places, rows["gene"], style="italic", parse_math=False)
         panel.set(xlim=(0, 1), xticks=[0, 0.5, 1], ylim=(n_rows - 0.4, -0.6))
         panel.tick_params(axis="y", length=0)

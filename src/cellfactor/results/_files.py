@@ -60,7 +60,9 @@ def write_model_file(path: Path, key: str, record: Mapping[str, Any]) -> None:
         raise FileExistsError(f"{path} exists and is not a saved model, so it is left alone. Choose another path.")
     if not path.parent.is_dir():
         raise FileNotFoundError(f"There is no folder {path.parent}. Create it, or choose another path.")
-    kept = {name: record[name] for name in ("format_version", "tool", "factors", "params", "model", "gene_names")}
+    kept = {
+        name: record[name] for name in ("format_version", "tool", "method", "factors", "params", "model", "gene_names")
+    }
     with TemporaryDirectory(dir=path.parent) as folder:
         partial = Path(folder) / "model.h5ad"
         AnnData(uns={key: kept, _MARK: True}).write_h5ad(partial, compression="gzip")

@@ -21,7 +21,9 @@ def _to_version_2(record: Record) -> Record:
         # Version 1 noted the neighbours that were asked for, and gave few cells fewer.
         params["n_neighbors"] = min(int(params["n_neighbors"]), max(3, len(model["landmark_shares"]) // 25))
     gene_names = {"kinds": np.array(["var_names"], object), "names": np.asarray(model["genes"], object)[:, None]}
-    return {**record, "params": params, "model": model, "gene_names": gene_names}
+    # Both flavors of the annotation stored the model that the paper's still has.
+    method = "paper" if record["tool"] == "anmf" else params["flavor"]
+    return {**record, "method": method, "params": params, "model": model, "gene_names": gene_names}
 
 
 _STEPS = [_to_version_2]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import pandas as pd
 
 from cellfactor._lazy import in_memory, load_annotations
 from cellfactor._messages import some
-from cellfactor._names import column_names
+from cellfactor._names import column_names, unknown_names
 from cellfactor.results._records import read_record, stored_gene_names
 from cellfactor.results._slots import scores_slot
 
@@ -46,6 +46,17 @@ class Fit:
         """The arguments of the call, without those that were `None`."""
         return self.record["params"]
 
+    def with_unknown_populations(self) -> Fit:
+        """Add to `factors` and `loadings` the populations that an annotation numbered."""
+        model = self.record["model"]
+        if "types" not in model:
+            return self
+        names = stored_gene_names(self.record).set_axis(pd.Index(model["genes"], dtype=object))
+        extra = pd.DataFrame(model["loadings"][:, len(self.factors) :], shown_genes(names, self.record))
+        loadings = extra[~extra.index.duplicated()].reindex(self.genes, fill_value=0).to_numpy() * self.used[:, None]
+        factors = [*self.factors, *unknown_names(extra.shape[1], list(model["types"]))]
+        return replace(self, factors=factors, loadings=np.column_stack([self.loadings, loadings]))
+
 
 def read_fit(adata: AnnData, key: str | None, tool: Tool | None = None) -> Fit:
     """Read the fit stored under `key`, which must come from `tool` if one is named. Tables are read by name."""
@@ -71,14 +82,16 @@ def read_fit(adata: AnnData, key: str | None, tool: Tool | None = None) -> Fit:
             )
             markers = listed.reindex(var.index, columns=factors, fill_value=0).to_numpy(np.float32)
         elif markers is not None:
-            listed = pd.DataFrame(markers, _shown(adata.var, record))
+            listed = pd.DataFrame(markers, shown_genes(adata.var, record))
             markers = listed[~listed.index.duplicated()].reindex(var.index, fill_value=0).to_numpy()
     else:
         var, loadings, used = adata.var, table("varm", f"{key}_loadings"), adata.var[f"{key}_used"].to_numpy(bool)
-    return Fit(key, record["tool"], record, factors, scores, loadings, used, var, _shown(var, record), markers, empty)
+    return Fit(
+        key, record["tool"], record, factors, scores, loadings, used, var, shown_genes(var, record), markers, empty
+    )
 
 
-def _shown(var: pd.DataFrame, record: Mapping[str, Any]) -> pd.Index:
+def shown_genes(var: pd.DataFrame, record: Mapping[str, Any]) -> pd.Index:
     """Name genes as the user does: by `gene_symbols`, or like the markers, or else as the fit did."""
     for column in (
         record["params"].get("gene_symbols"),

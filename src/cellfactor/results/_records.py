@@ -59,6 +59,7 @@ def model_record(model: Model, names: pd.DataFrame, params: Mapping[str, Any]) -
     return {
         "format_version": FORMAT_VERSION,
         "tool": model.tool,
+        "method": next(name for name, flavor in _FLAVORS[model.tool].items() if flavor.model is type(model)),
         "factors": np.array(model.factors, dtype=object),
         "params": storable({**params, **asdict(model.settings)}),
         "model": model.to_arrays(),
@@ -71,7 +72,7 @@ def stored_model(record: Mapping[str, Any]) -> Model:
     params = {
         name: value.item() if isinstance(value, np.generic) else value for name, value in record["params"].items()
     }
-    flavor = _FLAVORS[record["tool"]][params["flavor"]]
+    flavor = _FLAVORS[record["tool"]][record["method"]]
     settings = replace(flavor.settings, **{s.name: params[s.name] for s in fields(flavor.settings) if s.name in params})
     return flavor.model.from_arrays(record["model"], [str(name) for name in record["factors"]], settings)
 

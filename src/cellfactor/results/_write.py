@@ -54,7 +54,7 @@ def write_result(
     scores, loadings = result.scores.astype(np.float32), by_var(model.loadings, model.genes)
     record = model_record(model, names.loc[model.genes], params)
     slots: dict[tuple[str, str], Any] = {
-        ("uns", key): {**record, **result.history._asdict(), **(notes or {})},
+        ("uns", key): {**record, **result.history._asdict(), **result.notes(notes or {})},
         ("obsm", scores_slot(key, tool)): pd.DataFrame(scores, adata.obs_names, columns) if tool == "snmf" else scores,
         ("varm", f"{key}_loadings"): loadings.to_numpy(copy=True) if tool == "gpnmf" else loadings,
         ("var", f"{key}_used"): genes.of_var.isin(model.genes),
@@ -62,7 +62,9 @@ def write_result(
     if markers is not None:
         slots["varm", f"{key}_markers"] = by_var(markers, names.index)
     for field, name in row_slots(key, tool).items():
-        if (values := getattr(result, field)) is not None:
+        if isinstance(values := getattr(result, field), pd.DataFrame):
+            values = pd.DataFrame(values.to_numpy(), adata.obs_names, column_names(list(values)))
+        if values is not None:
             slots[("obs", name) if values.ndim == 1 else ("obsm", name)] = values
     stale = own_slots(adata, key)
 

@@ -3,6 +3,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
+import pandas as pd
 
 from cellfactor._docs import shared_arguments
 from cellfactor._messages import progress_bar
@@ -12,10 +13,12 @@ from cellfactor.methods import annotation, choose_flavor
 from cellfactor.results import check_target, destination, write_result
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from anndata import AnnData
     from numpy.typing import ArrayLike
 
-    from cellfactor.input import Orthologues, Values
+    from cellfactor.input import Orthologues, Tree, Values
     from cellfactor.markers import Markers
 
 
@@ -26,9 +29,12 @@ def annotate_anmf(
     markers: Markers | str | None = None,
     *,
     labels_key: str | None = None,
-    reference: AnnData | None = None,
-    reference_labels_key: str | None = None,
+    reference: AnnData | pd.DataFrame | None = None,
+    reference_labels_key: str | Sequence[str] | None = None,
     reference_layer: str | None = None,
+    reference_batch_key: str | None = None,
+    hierarchy: Tree | None = None,
+    groupby: str | None = None,
     orthologues: Orthologues | None = None,
     batch_key: str | None = None,
     neighbors_key: str | None = None,
@@ -61,12 +67,23 @@ def annotate_anmf(
         Cells by genes: counts, CPM, TPM or log-normalised values.
     labels_key
         A column of `obs` with the types of some cells. Missing values, `"Unknown"`, `"NA"` and the like are no label.
+    reference
+        Labelled cells from another experiment, or a table of profiles with genes as its rows and types as its columns.
+    reference_labels_key
+        The column of `reference.obs` with the cell types, or several from coarse to fine, which make a hierarchy.
+    reference_batch_key
+        The column of `reference.obs` that names each cell's study, where the reference joins several.
+    hierarchy
+        Each parent's subtypes, to any depth. Where subtypes cannot be told apart, the call is their parent.
+    groupby
+        A column of `obs` with clusters, each of which is to get one name.
     batch_key
         The column of `obs` that names each cell's batch, so that evidence carries from one batch to the others.
     flavor
         `"paper"` is scANMF as published. Settings left at `None` come from the flavor.
     n_neighbors
-        The neighbours of each cell in the graph (the paper's K).
+        The neighbours that each cell is averaged with, to find populations: by default 15, or fewer among under 375
+        cells. In the paper flavor, those in its graph (K).
     sparsity_weight
         The penalty on all loadings (α0). Paper flavor only.
     marker_weight
@@ -88,25 +105,37 @@ def annotate_anmf(
 
     `obs["anmf"]`
         The type, or `"Unknown"`. The default flavor keeps your own labels.
+    `obs["anmf_confidence"]`
+        The probability of that call.
+    `obs["anmf_population"]`
+        The call, with the unknown populations numbered by size: `"Unknown 1"` and so on.
+    `obs["anmf_group"]`
+        With `groupby`: the one name of the cell's cluster.
     `obs["anmf_disputed"]`
         With `labels_key`: whether the model would give a labelled cell another type.
-    `obs["anmf_confidence"]`
-        The probability of the call. For `"Unknown"`, that of the best named type.
     `obs["anmf_empty"]`
         Whether the cell has no counts in the genes of the fit.
+    `obsm["anmf_probabilities"]`
+        A table of cells by the finest types and `"Unknown"`, whose rows sum to one.
     `obsm["X_anmf"]`, `varm["anmf_loadings"]`
-        The scores and loadings, with a column for each type in `uns["anmf"]["factors"]`.
+        The scores and loadings, with a column for each type in `uns["anmf"]["factors"]`. The scores are the types'
+        probabilities, and the loadings their mean log-normalised profiles.
     `varm["anmf_markers"]`, `var["anmf_used"]`
         The markers as matched, if any were given, and the genes of the fit.
     `uns["anmf"]`
-        `params`, `loss_history`, `n_iter`, `converged`, `missing_markers` and `dropped_types`.
+        `params`, `loss_history`, `n_iter`, `converged`, `marker_matches`, `missing_markers`, and in `dropped_types`
+        the types that no cell was given.
+
+    The paper flavor has no probabilities or populations. Its scores are the paper's `H`, and its confidence is a
+    share of them.
 
     Examples
     --------
     >>> cf.tl.annotate_anmf(adata, {"B": ["CD79A", "MS4A1"], "NK": ["GNLY", "NKG7"]})  # doctest: +SKIP
     >>> cf.tl.annotate_anmf(adata, reference=atlas, reference_labels_key="cell_type")  # doctest: +SKIP
     """
-    check_objects(adata, reference, gene_symbols)
+    is_table = isinstance(reference, pd.DataFrame)
+    check_objects(adata, None if is_table else reference, gene_symbols)
     check_target(adata, key_added, "anmf", copy)
     chosen = choose_flavor(
         annotation.FLAVORS,
@@ -122,21 +151,32 @@ def annotate_anmf(
         max_iter=max_iter,
         tol=tol,
     )
-    if batch_key is not None and flavor == "paper":
-        raise ValueError("flavor='paper' has no use for batch_key. Leave it out, or use the default flavor.")
+    extras = {
+        "batch_key": batch_key,
+        "reference_batch_key": reference_batch_key,
+        "hierarchy": hierarchy,
+        "groupby": groupby,
+        "a table as reference": is_table or None,
+        "several reference_labels_key": None if isinstance(reference_labels_key, str) else reference_labels_key,
+    }
+    if flavor == "paper" and (unused := [name for name, value in extras.items() if value is not None]):
+        raise ValueError(f"flavor='paper' has no use for {unused[0]}. Leave it out, or use the default flavor.")
     source, features = Source(layer, use_raw, values, gene_symbols), masked_names(adata, mask_var, gene_symbols)
     data = read_expression(adata, source, device, features=features)
-    sample = read_sample(adata, data, batch_key=batch_key, neighbors_key=neighbors_key, mask_var=mask_var)
+    sample = read_sample(
+        adata, data, batch_key=batch_key, neighbors_key=neighbors_key, mask_var=mask_var, groupby=groupby
+    )
+    labels = None if labels_key is None else lookup(adata.obs, labels_key, "labels_key", "adata.obs")
     evidence, notes = read_evidence(
         adata,
         data.genes.names,
         data.expression.counts.device.name,
         markers=markers,
-        labels=None
-        if labels_key is None
-        else lookup(adata.obs, labels_key, "labels_key", "adata.obs")[sample.expression.kept],
+        labels=None if labels is None else labels[sample.expression.kept],
         reference=reference,
         reference_labels_key=reference_labels_key,
+        reference_batch_key=reference_batch_key,
+        hierarchy=hierarchy,
         reference_source=Source(reference_layer, gene_symbols=gene_symbols),
         orthologues=orthologues,
     )
@@ -148,6 +188,16 @@ def annotate_anmf(
 
     adata = destination(adata, copy)
     keys = {"labels_key": labels_key, "batch_key": batch_key, "neighbors_key": neighbors_key, "mask_var": mask_var}
-    params = {**data.source.params, **keys, "reference_labels_key": reference_labels_key, "rng": rng}
-    write_result(adata, key_added, result, data.genes, params, markers=evidence.markers, notes=notes)
+    params = {
+        **data.source.params,
+        **keys,
+        "reference_labels_key": reference_labels_key,
+        "reference_batch_key": reference_batch_key,
+        "groupby": groupby,
+        "rng": rng,
+    }
+    markers_by_type = (
+        None if evidence.markers is None else evidence.markers[:, np.isin(evidence.types, result.model.factors)]
+    )
+    write_result(adata, key_added, result, data.genes, params, markers=markers_by_type, notes=notes)
     return adata if copy else None

@@ -46,7 +46,10 @@ def project(
     max_iter: int = 100,
     tol: float = 1e-4,
 ) -> AnnData | None:
-    """Apply a fit of any tool to new cells or spots, with its loadings fixed.
+    """Apply a fit of any tool to new cells or spots, to give them the same factors.
+
+    Loadings stay fixed. A default annotation keeps its evidence instead, and judges the new cells by it, so that those
+    of a type that it never saw are `"Unknown"`.
 
     Genes are matched by name. Those that `adata` lacks are left out, not read as zeros; it must have a fifth of them.
 
@@ -108,6 +111,10 @@ def project(
         result = model.project(sample, np.random.default_rng(rng), model.settings.stop(progress))
 
     adata = destination(adata, copy)
-    params |= {**data.source.params, "rng": rng, **dict.fromkeys(["labels_key", "neighbors_key", "mixing_key"])}
+    params |= {
+        **data.source.params,
+        "rng": rng,
+        **dict.fromkeys(["labels_key", "neighbors_key", "mixing_key", "groupby"]),
+    }
     write_result(adata, key_added, result, data.genes, params, notes=notes)
     return adata if copy else None

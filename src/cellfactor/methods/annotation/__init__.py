@@ -1,13 +1,14 @@
 """Names each cell's type from markers, labels or a reference."""
 
 from cellfactor.methods import Flavor
-from cellfactor.methods.annotation._default import AnchoredModel, AnchoredSettings
+from cellfactor.methods.annotation._default import PopulationModel, PopulationSettings
 from cellfactor.methods.annotation._model import Annotation, AnnotationModel
 from cellfactor.methods.annotation._paper import PaperModel, PaperSettings
+from cellfactor.methods.annotation._reasons import find_reasons
 
-__all__ = ["FLAVORS", "Annotation"]
+__all__ = ["FLAVORS", "Annotation", "PopulationModel", "find_reasons"]
 
 FLAVORS: dict[str, Flavor[AnnotationModel]] = {
-    "default": Flavor(AnchoredModel, AnchoredSettings()),
+    "default": Flavor(PopulationModel, PopulationSettings()),
     "paper": Flavor(PaperModel, PaperSettings()),
 }

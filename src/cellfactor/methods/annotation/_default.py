@@ -1,121 +1,228 @@
-"""The default annotation: loadings anchored to the cells that the evidence singles out, then a convex fit."""
+"""The default annotation: name populations by absolute evidence, then share each cell among their types."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from dataclasses import asdict, dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from cellfactor.geometry import draw_sketch, marker_scores, neighbor_count, neighborhoods, top_genes, variability
-from cellfactor.methods import History, Settings
-from cellfactor.methods.annotation._anchors import class_moments, fit_mixture, pool, present_types
+from cellfactor.geometry import excess_variation, neighbor_count, subgraph, top_genes
+from cellfactor.kernels import CPU
+from cellfactor.methods import Settings, by_gene
+from cellfactor.methods.annotation._atlas import Atlas
+from cellfactor.methods.annotation._calls import Probabilities
+from cellfactor.methods.annotation._cells import Embedded, linear_scores
+from cellfactor.methods.annotation._discriminant import Linear
+from cellfactor.methods.annotation._hierarchy import Hierarchy
+from cellfactor.methods.annotation._labels import match_labels
+from cellfactor.methods.annotation._markers import match_markers
+from cellfactor.methods.annotation._mixture import Mixture
 from cellfactor.methods.annotation._model import Annotation, AnnotationModel
-from cellfactor.methods.annotation._reference import profile_reference
-from cellfactor.methods.annotation._sources import label_scores, reference_scores
-from cellfactor.methods.annotation._unknown import unknown_populations
+from cellfactor.methods.annotation._naming import Naming
+from cellfactor.methods.annotation._populations import TRANSCRIPTOME, Populations, Profiles, find_populations
+from cellfactor.methods.annotation._reference import Examples
+from cellfactor.methods.annotation._sketch import Sketch
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Mapping
 
-    from cellfactor.geometry import Floats, Neighborhoods
+    from numpy.typing import NDArray
+
+    from cellfactor.geometry import Expression, Floats
     from cellfactor.methods import Evidence, Sample
+    from cellfactor.solvers import Stop
+
+_ROWS_AT_ONCE = 20_000
 
 
 @dataclass(frozen=True)
-class AnchoredSettings(Settings):
+class PopulationSettings(Settings):
     """The default flavor's."""
 
     flavor: str = "default"
     max_iter: int = 100
-    tol: float = 1e-5
+    tol: float = 0.01
     n_top_genes: int = 2000
-    n_neighbors: int | None = None
+    n_neighbors: Any = None
     marker_weight: float = 1.0
     label_weight: float = 3.0
     reference_weight: float = 3.0
 
 
-class AnchoredModel(AnnotationModel):
-    """Loadings that are the mean profiles of the cells which the evidence singles out."""
+@dataclass(frozen=True, kw_only=True)
+class PopulationModel(AnnotationModel):
+    """The evidence, so that new cells are judged as the first were. Its factors are the finest types."""
+
+    settings: PopulationSettings
+    types: NDArray[np.object_]
+    """All names, those of parents too."""
+    parents: NDArray[np.intp]
+    markers: Floats = by_gene()
+    """Genes by all types."""
+    n_absent: Floats
+    """For each type, how many of its markers the data lacks, not counting those that a panel left out."""
+    atlas: Atlas | None = None
+    """The reference, or else the cells that the fit named."""
 
     @classmethod
     def fit(
         cls,
         sample: Sample,
         evidence: Evidence,
-        settings: AnchoredSettings,
+        settings: PopulationSettings,
         rng: np.random.Generator,
         progress: Callable[[], object],
     ) -> Annotation:
-        """Learn the loadings on a sketch of the cells, which is all of them unless they are very many."""
-        query, batches, links, mask = sample.expression, sample.batches, sample.connectivities, sample.mask
-        given, stop = (
-            np.full(len(batches), -1) if evidence.labels is None or not settings.label_weight else evidence.labels,
-            settings.stop(progress),
+        stop, genes, n_types = settings.stop(progress), sample.expression.genes, len(evidence.types)
+        markers = np.zeros((len(genes), n_types), np.float32)
+        if evidence.markers is not None and settings.marker_weight:
+            markers = evidence.markers
+        hierarchy = Hierarchy(evidence.types, evidence.parents).with_nested_lists(
+            markers[markers.any(axis=1)], evidence.n_absent
         )
-        chosen = draw_sketch(query, rng, given) if links is None else np.ones(len(batches), bool)
-        sketch, labels, n_types = query.take_rows(chosen).persisted(), given[chosen], len(evidence.types)
-        scores = variability([sketch], [np.arange(len(query.genes))])
-        wanted = (
-            np.zeros(len(scores), bool)
-            if evidence.markers is None or not settings.marker_weight
-            else (evidence.markers != 0).sum(axis=1) > 0
+        labels = (
+            np.full(len(sample.batches), -1)
+            if evidence.labels is None or not settings.label_weight
+            else evidence.labels
         )
-        profiles = None
+        # A parent's cells are some of each subtype, and as a class they would swallow those.
+        learned = np.where(np.append(hierarchy.is_parent, True)[labels], -1, labels)
+        sketch = Sketch.of(sample, learned, rng)
+
+        cells, wanted, examples = sketch.cells, np.any(markers, axis=1), None
         if evidence.reference is not None and settings.reference_weight:
-            profiles = profile_reference(evidence.reference, (scores > -np.inf) & (True if mask is None else mask), rng)
-            wanted |= profiles.informative
-        columns = top_genes(scores, query.genes, settings.n_top_genes, mask, wanted)
-        n_neighbors = neighbor_count(settings.n_neighbors, len(labels))
-        settings = replace(settings, n_neighbors=n_neighbors)
-        cells = neighborhoods(sketch.logged(columns), batches[chosen], links, n_neighbors, rng)
+            given = evidence.reference.labels
+            is_split = np.any(hierarchy.below[:, np.unique(given)], axis=1)
+            examples = Examples.of(evidence.reference, np.where(is_split[given], -1, given), cells, rng)
+            telling = examples.gene_scores(len(genes))
+            wanted[top_genes(telling, genes, settings.n_top_genes // 2 or 1, sample.mask)] = True
+        if not (wanted.any() or (learned >= 0).any()):
+            raise ValueError("All of the evidence has a weight of zero, or names only parents. Check both.")
+        variation = excess_variation(cells.counts.map_values(cells.counts.xp.log1p).persist())
+        # A wanted gene that no cell has is evidence too.
+        scores = np.where(wanted, np.maximum(variation, 0), variation)
+        columns = top_genes(scores, genes, settings.n_top_genes, sample.mask, wanted)
 
-        sources, observed = [], np.isin(np.arange(n_types), labels)
-        labelled = observed.copy()
-        if evidence.markers is not None and (evidence.markers[columns] > 0).any():
-            sources.append((marker_scores(cells, evidence.markers[columns]), settings.marker_weight))
-        if labelled.any():
-            sources.append((label_scores(cells, labels), settings.label_weight))
-        if profiles is not None:
-            sources.append((reference_scores(cells, profiles.take(columns)), settings.reference_weight))
-            observed[profiles.types] = True
-        sources = [(source, weight) for source, weight in sources if weight > 0]
-        if not sources:
-            raise ValueError(
-                "No cell expresses any marker, or all evidence has a weight of zero. Check the markers and weights."
-            )
-
-        matches, support = pool(sources, n_types)
-        unknown = unknown_populations(cells, np.where(labels < 0, support, np.inf), matches.argmax(axis=1))
-        shares, n_iter = np.zeros((len(labels), n_types), np.float32), 0
-        if (named := np.flatnonzero(~unknown.any(axis=1))).size:
-            # A few labels often miss a type, so their share of the weight must not thin the markers' case for it.
-            total = sum(weight for _, weight in sources)
-            rest = total - settings.label_weight * labelled.any()
-            alive = present_types(matches[named] * total / (rest or total), observed, labelled)
-            own, n_iter = fit_mixture(
-                cells.aligned[named], matches[named][:, alive], labels[named, None] == alive, stop
-            )
-            shares[np.ix_(named, alive)] = own * np.isin(np.arange(len(alive)), own.argmax(axis=1))
-        shares = np.hstack([shares, unknown])
         model = cls(
             settings=settings,
-            factors=evidence.types,
-            genes=query.genes[columns].to_numpy(),
-            loadings=cells.profiles(shares) * cells.spreads[:, None],
-            spreads=cells.spreads,
-            nuisance=_nuisance(cells, shares),
+            factors=hierarchy.finest,
+            genes=genes[columns].to_numpy(),
+            loadings=np.zeros((len(columns), 0), np.float32),
+            types=np.array(evidence.types, object),
+            parents=hierarchy.parents,
+            markers=markers[columns],
+            n_absent=evidence.n_absent * (len(genes) >= TRANSCRIPTOME),
+            atlas=None if examples is None else examples.atlas(cells, columns, n_types, rng),
         )
-        result = model.score(query, stop)
-        return model.call(
-            query, result.scores, History.of(result, n_iter), evidence.labels, keep_labels=settings.label_weight > 0
+        probabilities, model, own_atlas = model._annotate(sample, sketch, learned, rng, stop)
+        if examples is None or (learned >= 0).any():
+            model = replace(model, atlas=own_atlas or model.atlas)
+        return probabilities.annotation(model, sample, sketch, evidence.labels, keep_labels=settings.label_weight > 0)
+
+    def project(self, sample: Sample, rng: np.random.Generator, stop: Stop) -> Annotation:
+        labels = np.full(len(sample.batches), -1)
+        sketch = Sketch.of(sample, labels, rng)
+        probabilities, model, _ = self._annotate(sample, sketch, labels, rng, stop)
+        return probabilities.annotation(model, sample, sketch, None)
+
+    @property
+    def hierarchy(self) -> Hierarchy:
+        """The types and their parents."""
+        return Hierarchy([str(name) for name in self.types], self.parents)
+
+    def _annotate(
+        self, sample: Sample, sketch: Sketch, labels: NDArray[np.intp], rng: np.random.Generator, stop: Stop
+    ) -> tuple[Probabilities, Self, Atlas | None]:
+        """Return every cell's probabilities, the model with the settings as used, and an atlas of the named cells."""
+        cells, columns, settings = sketch.cells, self.columns(sketch.cells), self.settings
+        labels, batches = labels[sketch.chosen], sample.batches[sketch.chosen]
+        embedded = Embedded.of(cells.counts.take_columns(columns), rng)
+        points, signal = embedded.points, embedded.signal
+        n_neighbors = neighbor_count(settings.n_neighbors, len(points))
+        links = subgraph(sample.connectivities, sketch.chosen)
+        members = find_populations(points, signal, cells.counts.device, links, n_neighbors)
+        populations = Populations.of_cells(cells, columns, members)
+        usual_batch = np.array([np.bincount(batches[members == at]).argmax() for at in range(members.max() + 1)])
+
+        matches, trust = [], 0.0
+        if (self.markers > 0).any():
+            # A whole transcriptome lacks a gene because it was silent; a panel, because it was not measured.
+            n_silent = self.n_absent * (len(cells.genes) >= TRANSCRIPTOME)
+            matches.append((match_markers(populations, self.markers, n_silent, self.hierarchy), settings.marker_weight))
+        if self.atlas is not None and self.atlas.has.any():
+            match, trust = self.atlas.match(populations, usual_batch, cells, columns)
+            matches.append((match, settings.reference_weight or 1))
+        if (labels >= 0).any():
+            match = match_labels(populations, usual_batch, points, signal, labels, len(self.types))
+            matches.append((match, settings.label_weight))
+            trust *= settings.reference_weight / (settings.reference_weight + settings.label_weight)
+        if not matches:
+            raise ValueError(
+                "The data has none of the genes that name this fit's types. Pass an object with all genes."
+            )
+        names = Naming.of(populations, matches, self.hierarchy)
+        mixture = Mixture.fit(points, signal, batches, labels, populations, names, stop)
+
+        probabilities = self._score(sample, sketch, embedded, mixture, populations, trust)
+        model = replace(self, settings=replace(settings, n_neighbors=n_neighbors))
+        return probabilities, model, _atlas_of(cells, columns, embedded, mixture, probabilities.table[sketch.chosen])
+
+    def _score(
+        self,
+        sample: Sample,
+        sketch: Sketch,
+        embedded: Embedded,
+        mixture: Mixture,
+        populations: Populations,
+        trust: float,
+    ) -> Probabilities:
+        """Pass once over all cells, or twice if the atlas's classifier applies."""
+        cells, columns = sample.expression, self.columns(sample.expression)
+        points = linear_scores(cells, columns, embedded.depth, np.column_stack([embedded.axes, np.ones(len(columns))]))
+        second, by_class = None, np.zeros(len(mixture.types), np.float32)
+        if self.atlas is not None and trust > 0.01:
+            second = self.atlas.classify(cells, columns) @ self.atlas.naming
+            by_class += trust * np.any(self.atlas.naming, axis=0)[mixture.types]
+        table, nearest = np.empty((len(points), len(self.types) + 1), np.float32), np.empty(len(points), np.intp)
+
+        def predict(start: int) -> None:
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            own, other = points[rows, :-1] - embedded.centre, None if second is None else second[rows]
+            table[rows], nearest[rows] = mixture.predict(own, sample.batches[rows], other, by_class)
+
+        CPU.map(predict, range(0, len(points), _ROWS_AT_ONCE))
+        expressed = points[:, -1] > 0
+        unnamed = ~(expressed & sketch.readable)
+        table[unnamed], nearest[unnamed] = np.eye(table.shape[1])[-1], -1
+        return Probabilities(table, nearest, populations.apart, expressed, self.hierarchy, mixture.history)
+
+    def take_genes(self, places: NDArray[np.intp]) -> Self:
+        part = super().take_genes(places)
+        n_absent = self.n_absent + (self.markers > 0).sum(axis=0) - (part.markers > 0).sum(axis=0)
+        return replace(part, n_absent=n_absent, atlas=self.atlas and self.atlas.take_genes(places))
+
+    def to_arrays(self) -> dict[str, Any]:
+        return super().to_arrays() | ({} if self.atlas is None else {"atlas": asdict(self.atlas)})
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Any], factors: list[str], settings: Settings) -> Self:
+        atlas = Atlas(**arrays["atlas"]) if "atlas" in arrays else None
+        return super().from_arrays(
+            {**arrays, "types": np.asarray(arrays["types"], object), "atlas": atlas}, factors, settings
         )
 
 
-def _nuisance(cells: Neighborhoods, shares: Floats) -> Floats:
-    """Find the directions in which the cells of one factor still differ."""
-    variances, axes = np.linalg.eigh(class_moments(cells.components.astype(np.float64), shares)[1])
-    noise = max(float(np.median(variances)), 0.3)
-    scaled = axes * np.sqrt(1 - noise / np.maximum(variances, noise))
-    return cells.axes @ scaled[:, len(axes) // 2 :].astype(np.float32)
+def _atlas_of(
+    cells: Expression, columns: NDArray[np.intp], embedded: Embedded, mixture: Mixture, probabilities: Floats
+) -> Atlas | None:
+    """Keep the cells that were named as the reference for new ones."""
+    named = probabilities[:, -1] < 0.5
+    if not (named.any() and len(mixture.types)):
+        return None
+    present, classes = np.unique(probabilities[:, mixture.types].argmax(axis=1)[named], return_inverse=True)
+    groups = np.full(len(named), -1)
+    groups[named] = classes
+    profiles = Profiles.of(cells, groups, len(present)).take_genes(columns)
+    linear = Linear(mixture.classes.weights[:, present], mixture.classes.offsets[present])
+    return Atlas.of(profiles, np.ones(len(columns), bool), mixture.naming[present], (embedded, linear))

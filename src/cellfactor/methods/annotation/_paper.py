@@ -10,7 +10,8 @@ import numpy as np
 
 from cellfactor.geometry import gaussian_graph, neighbor_count, neighbor_distances, top_genes, variability
 from cellfactor.methods import History, Settings
-from cellfactor.methods.annotation._model import Annotation, AnnotationModel
+from cellfactor.methods.annotation._least_squares import LeastSquaresModel
+from cellfactor.methods.annotation._model import Annotation
 from cellfactor.solvers import Graph, LeastSquares, check_rank, make_start
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ class PaperSettings(Settings):
     search_weights: bool = False
 
 
-class PaperModel(AnnotationModel):
+class PaperModel(LeastSquaresModel):
     """Free loadings, with penalties on whatever contradicts the markers and the labels."""
 
     @classmethod

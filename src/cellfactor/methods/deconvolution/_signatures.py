@@ -46,9 +46,9 @@ def marker_shortfalls(matrix: Matrix, markers: Floats, rng: np.random.Generator)
     """Say, from 0 to 1, how far each type's best spots fall short of a typical spot's match to its own markers."""
     sample = matrix.take_rows(random_rows(matrix.shape[0], SKETCH_SIZE, rng))
     logged = sample.scale_rows(TARGET_SUM / (sample.row_sums() + TINY)).map_values(matrix.xp.log1p)
-    match = marker_scores(neighborhoods(logged, np.zeros(sample.shape[0], np.intp), None, 3, rng), markers)
+    types, matches = marker_scores(neighborhoods(logged, np.zeros(sample.shape[0], np.intp), None, 3, rng), markers)
     shortfalls = np.ones(markers.shape[1], np.float32)
-    shortfalls[match.types] = 1 - np.sort(match.matches, axis=0)[-3:].mean(axis=0)
+    shortfalls[types] = 1 - np.sort(matches, axis=0)[-3:].mean(axis=0)
     return shortfalls.clip(0, 1)
 
 
