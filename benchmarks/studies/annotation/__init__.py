@@ -1,6 +1,6 @@
 """Studies of ``annotate_anmf``. docs/annotation_studies.md gives their methods."""
 
-from benchmarks.studies.annotation import databases, hidden, paper, stability
+from benchmarks.studies.annotation import constants, databases, paper, stability
 
 STUDIES = (
     paper.ablations,
@@ -11,8 +11,7 @@ STUDIES = (
     stability.calibration,
     stability.added_evidence,
     stability.size,
-    hidden.hidden_summary,
-    hidden.hidden_types,
+    constants.constants,
     databases.databases,
     databases.database_names,
 )

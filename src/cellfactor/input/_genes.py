@@ -54,24 +54,32 @@ def match_genes(
     Unless it is `one_to_one`, several names may find one gene, and a protein finds all of its genes.
     """
     search = _Search(wanted, genes, orthologues or {}, with_proteins=not one_to_one)
-    pairs, taken, left = [], set(), list(range(len(wanted)))
+    rows: list[int] = []
+    places: list[int] = []
+    rules: list[str] = []
+    uses, taken, left = Counter({genes.columns[0]: 0}), set(), list(range(len(wanted)))
     for rule, column, find in search.rules():
         unmatched = []
         for at in left:
-            found = [place for place in find(at) if place is not None and place not in taken]
-            pairs += [(at, place, rule, column) for place in found]
-            if not found:
+            if not (found := [place for place in find(at) if place is not None and place not in taken]):
                 unmatched.append(at)
-            elif one_to_one:
+                continue
+            rows += [at] * len(found)
+            places += found
+            if one_to_one:
                 taken.update(found)
+        uses[column] += len(rows) - len(rules)
+        rules += [rule] * (len(rows) - len(rules))
         if not (left := unmatched):
             break
-    pairs.sort()
-    rows, places = (np.array([pair[side] for pair in pairs], np.intp) for side in (0, 1))
+    order = np.lexsort([places, rows])
+    pairs = np.array([rows, places], np.intp)[:, order]
     names, own = wanted.iloc[:, 0].to_numpy(), genes.iloc[:, 0].to_numpy()
-    table = pd.DataFrame({"name": names[rows], "gene": own[places], "by": [pair[2] for pair in pairs]}, dtype=object)
-    column = Counter([pair[3] for pair in pairs] or genes.columns[:1]).most_common(1)[0][0]
-    return GeneMatch(rows, places, table, column, {names[at]: search.rivals[at] for at in left if at in search.rivals})
+    table = pd.DataFrame(
+        {"name": names[pairs[0]], "gene": own[pairs[1]], "by": np.array(rules, object)[order]}, dtype=object
+    )
+    ambiguous = {names[at]: search.rivals[at] for at in left if at in search.rivals}
+    return GeneMatch(pairs[0], pairs[1], table, uses.most_common(1)[0][0], ambiguous)
 
 
 class _Search:
@@ -95,7 +103,7 @@ class _Search:
         for own, theirs in [first, *others]:
             rule = "name" if (own, theirs) == first else theirs if len(keys) == 1 else f"{own} = {theirs}"
             yield rule, theirs, self._by_key(keys[own], places[theirs])
-        for rule, make in [("orthologue", self._by_orthologue), ("alias", self._by_alias)]:
+        for rule, make in [("orthologue", self._by_orthologue), ("alias", self._by_alias)][not self.orthologues :]:
             for own, theirs in [first, *others]:
                 yield rule, theirs, make(keys[own], places[theirs])
 

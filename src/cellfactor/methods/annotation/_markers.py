@@ -17,17 +17,15 @@ if TYPE_CHECKING:
     from cellfactor.methods.annotation._hierarchy import Hierarchy
     from cellfactor.methods.annotation._populations import Populations
 
-CHANCE = 0.16  # how far a marker of another type is on, in a clean population
-MIXED = 1.5  # times the square of how far all other markers are on: what that rises by in doublets and ambient RNA
-ENOUGH = 0.42  # by which a lone marker must pass that. A longer list needs less, by the fourth root of its length
-RIVAL = 0.5  # of the best match to its type, and of the sample's usual match, that a population must reach
-NAMED_NATS = 4.0  # for twice the match that is needed
-BREAK_EVEN = 0.3  # how far a marker must be on to speak for its type against another
+ENOUGH = 0.54  # by which a lone marker must be more on than other types' are. A list needs less, by its cube root
+RIVAL = 0.55  # of the best match to its type, and of the sample's usual match, that a population must reach
+NAMED_NATS = 3.5  # for twice the match that is needed
+BREAK_EVEN = 0.25  # how far a marker must be on to speak for its type against another
 TYPE_NATS = 20.0  # for a list that is wholly on, against one that is off
 SHORT_LIST = 4.0  # genes: a list of this many has half the say of a long one
 LINEAGES = 0.2  # the distance beyond which one list that fits two populations names a state, and not a type
 NEGATIVE = 0.5  # what a negative marker that is on weighs beside a positive one
-SILENT = 0.4  # the weight, in choosing a type, of a marker that no population has. One that is on adds one to it
+SILENT = 0.1  # the weight, in choosing a type, of a marker that no population has. One that is on adds one to it
 DIMMED = 1.6  # by which a state is taken to lower the markers of a cell's type
 
 
@@ -63,10 +61,10 @@ def match_markers(populations: Populations, markers: Floats, n_silent: Floats, h
 
 
 def _fit(on: Floats, lists: Floats, missed: Floats) -> Floats:
-    """Say how far each list is on beyond chance, one being just enough."""
+    """Say how far each list is on beyond chance, which the other lists show, one being just enough."""
     lengths, unlisted = lists.sum(axis=0) + missed + 1e-6, (lists == 0) & lists.any(axis=1, keepdims=True)
-    others = (on @ unlisted + CHANCE) / (unlisted.sum(axis=0) + 1)
-    return (on @ lists / lengths - CHANCE - MIXED * others**2) * lengths**0.25 / ENOUGH
+    chance = (on @ unlisted + 0.16) / (unlisted.sum(axis=0) + 1)  # with one made-up marker, for a lone list
+    return (on @ lists / lengths - chance) * np.cbrt(lengths) / ENOUGH
 
 
 def _states(populations: Populations, fit: Floats) -> NDArray[np.bool_]:

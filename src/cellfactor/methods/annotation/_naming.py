@@ -77,7 +77,6 @@ class Naming:
         odds = near @ (named - joint[:, -1]).clip(-SUREST, SUREST) / near.sum(axis=1)
 
         kin /= kin.sum(axis=1, keepdims=True)
-        shares = normalize_logits(kin @ evidence)[0]
         for _ in range(3):
             shares = normalize_logits(evidence + KIN_PULL * np.log(kin @ shares + KIN_FLOOR))[0]
         return cls(evidence.astype(np.float32), (shares * known).astype(np.float32), expit(-odds).astype(np.float32))

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 TRANSCRIPTOME = 10_000  # genes. From this many on, a level is counts per 10,000; a panel's are put on the same scale
 POPULATIONS = 1.0  # times the root of the number of cells, so that their number and their depth both grow
 FEW_CELLS = 10.0  # a group of this many has half a say in what is usual
-HALF_ON = 0.6  # the level at which a gene is half on
+HALF_ON = 0.45  # the level at which a gene is half on
 PEAK_SHARE = 0.4  # of a gene's highest level in the sample: below this it is partly ambient or leaky
 ALIKE = 0.02  # the distance between populations that differ in little but noise
 
