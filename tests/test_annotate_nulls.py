@@ -84,3 +84,14 @@ def test_markers_that_a_panel_lacked_do_not_count_against_a_type_later():
         fitted = cf.tl.annotate_anmf(planted_cells(), unmeasured, reference_weight=0.1, copy=True)
     new = cf.tl.project(with_background(planted_cells(seed=3), 10_000), fitted, copy=True)
     assert (new.obs["anmf"].astype(str) == new.obs["truth"]).mean() > 0.98
+
+
+def test_one_known_type_does_not_name_the_others(cells):
+    cells.obs["one"] = cells.obs["truth"].where(cells.obs_names == cells.obs_names[cells.obs["truth"] == "A"][0])
+    reference = planted_cells(seed=1)
+    only_a = {"reference": reference[reference.obs["truth"] == "A"], "reference_labels_key": "truth"}
+    truth = cells.obs["truth"].astype(str)
+    for evidence in {"labels_key": "one"}, only_a:
+        alone = cf.tl.annotate_anmf(cells, copy=True, **evidence).obs["anmf"]
+        assert (alone == truth.where(truth == "A", "Unknown")).mean() > 0.98
+        assert (cf.tl.annotate_anmf(cells, MARKERS, copy=True, **evidence).obs["anmf"] == truth).mean() > 0.98

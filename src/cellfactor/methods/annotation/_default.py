@@ -155,7 +155,8 @@ class PopulationModel(AnnotationModel):
             matches.append((match, settings.reference_weight or 1))
         if (labels >= 0).any():
             match = match_labels(populations, usual_batch, points, signal, labels, len(self.types))
-            matches.append((match, settings.label_weight))
+            n_labels = (labels >= 0).sum()  # fewer of which than types must not overrule the other evidence
+            matches.append((match, settings.label_weight * n_labels / (n_labels + len(self.types))))
             trust *= settings.reference_weight / (settings.reference_weight + settings.label_weight)
         if not matches:
             raise ValueError(

@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 ENOUGH = 0.54  # by which a lone marker must be more on than other types' are. A list needs less, by its cube root
 RIVAL = 0.55  # of the best match to its type, and of the sample's usual match, that a population must reach
 NAMED_NATS = 3.5  # for twice the match that is needed
-BREAK_EVEN = 0.25  # how far a marker must be on to speak for its type against another
 TYPE_NATS = 20.0  # for a list that is wholly on, against one that is off
 SHORT_LIST = 4.0  # genes: a list of this many has half the say of a long one
 LINEAGES = 0.2  # the distance beyond which one list that fits two populations names a state, and not a type
@@ -40,7 +39,9 @@ def match_markers(populations: Populations, markers: Floats, n_silent: Floats, h
 
     weights = lists.clip(0) * ((on.max(axis=0) + SILENT) / (1 + SILENT))[:, None]
     lengths = weights.sum(axis=0) + missed
-    choice = on @ (weights + NEGATIVE * lists.clip(-1, 0)) - BREAK_EVEN * lengths
+    # A marker speaks for its type if it is more on than markers at large are in that population.
+    at_large = on @ weights.sum(axis=1, keepdims=True) / weights.sum()
+    choice = on @ (weights + NEGATIVE * lists.clip(-1, 0)) - at_large * lengths
     choice /= (lengths + SHORT_LIST) ** 0.8  # between the mean, which favours short lists, and the z-score
 
     # A broad name stands only where no finer one does.

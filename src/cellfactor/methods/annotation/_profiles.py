@@ -19,6 +19,8 @@ CENTRING = 0.5  # of the mean class. With none, any two cells correlate; with al
 CLASS_NATS = 25.0  # for a correlation that is higher by one
 OWN_POWER = 4.0  # of a gene's excess in a group, by which it counts as the group's own: about ten genes carry it
 ENOUGH = 0.4  # agreement. True matches between species pass it, and other tissues do not
+FEW_CLASSES = 3  # with fewer, the classes cannot show which genes all cells have
+COMMON = 0.8  # of the sample's mean stands in for them. All of it would leave a sample of one type only noise
 USUAL = 0.65  # of what its class explains of the sample's usual population: one with less has gained genes
 NAMED_NATS = 8.0  # for twice the agreement that is needed
 
@@ -60,7 +62,10 @@ def compare_profiles(
     best = np.unique(choice.argmax(axis=1), return_inverse=True)[1]
     by_call = found.pooled(best == np.arange(best.max() + 1)[:, None]).logs
     elsewhere = np.array([np.delete(by_call, at, axis=0).max(axis=0, initial=0) for at in range(len(by_call))])
-    kept = _has_of(found, known, own_genes(known))
+    common = COMMON * np.average(found.logs, axis=0, weights=found.sizes)
+    if len(by_call) < FEW_CLASSES:
+        elsewhere = np.maximum(elsewhere, common)
+    kept = _has_of(found, known, own_genes(known, common))
     explained = _has_of(known, found, _heaviest(found.logs - elsewhere[best])).T
     agreement = (shares * (correlations + kept + explained)).sum(axis=1) / 3
     accounted = (shares * (choice + explained)).sum(axis=1)
@@ -72,9 +77,14 @@ def compare_profiles(
     )
 
 
-def own_genes(known: Profiles) -> Floats:
-    """Weigh each class's genes by how far they exceed the other classes' mean."""
-    return _heaviest(known.logs - (known.logs.sum(axis=0) - known.logs) / max(len(known.logs) - 1, 1))
+def own_genes(known: Profiles, common: Floats | float = 0) -> Floats:
+    """Weigh each class's genes by how far they exceed the other classes' mean.
+
+    A few classes would share much that is not theirs alone, so what is `common` in the sample stands in for those lacking.
+    """
+    n_lacking = max(FEW_CLASSES - len(known.logs), 0)
+    others = known.logs.sum(axis=0) - known.logs + n_lacking * common
+    return _heaviest(known.logs - others / (len(known.logs) - 1 + n_lacking))
 
 
 def _heaviest(excess: Floats) -> Floats:

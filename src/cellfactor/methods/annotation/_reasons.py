@@ -8,7 +8,6 @@ import numpy as np
 
 from cellfactor.geometry import fair_rows
 from cellfactor.methods.annotation._cells import effective_counts
-from cellfactor.methods.annotation._markers import BREAK_EVEN
 from cellfactor.methods.annotation._populations import Profiles
 from cellfactor.methods.annotation._profiles import own_genes
 
@@ -20,6 +19,7 @@ if TYPE_CHECKING:
 
 _CELLS_A_GROUP = 2000  # more would not change a profile
 _OWN_GENES = 10  # that stand in for the markers of a type without any
+_ON = 0.25  # how far a marker must be on to support its type
 _FOLD = 4.0  # a level this far from the known one is missing, or unexplained
 
 
@@ -54,7 +54,7 @@ def find_reasons(
         kin = within[:, judged] | (within[judged] & ~(model.markers[:, judged] > 0).any())
         if len(expected := np.flatnonzero((model.markers[:, kin] > 0).any(axis=1))):
             expected = expected[np.argsort(-on[expected], kind="stable")]
-            present = on[expected] >= BREAK_EVEN
+            present = on[expected] >= _ON
         else:
             expected = np.argsort(-own[judged], kind="stable")[:_OWN_GENES]
             expected = expected[known[judged, expected] > 0]
