@@ -101,6 +101,7 @@ def public_calls(data: Path, n_rows: int) -> dict[str, Callable[[], object]]:
         "metrics.reconstruction_scores": lambda: metrics.reconstruction_scores(cells),
         "metrics.rs_scores": lambda: metrics.rs_scores(cells),
         "pl.factor_marker_heatmap": drawn(pl.factor_marker_heatmap, cells),
+        "pl.evidence": drawn(pl.evidence, cells),
         "pl.rs_plot": drawn(pl.rs_plot, cells),
         "pl.spatial_proportions": drawn(pl.spatial_proportions, slide),
         "pl.top_genes": drawn(pl.top_genes, slide),

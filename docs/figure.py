@@ -8,6 +8,7 @@ import cellfactor as cf
 
 cells = cf.datasets.pancreas_baron()
 cf.tl.annotate_anmf(cells, cf.datasets.sctype_markers("Pancreas"))
+cells.obs["cell_type"] = cells.obs["cell_type"].cat.rename_categories({"gamma": "gamma (PP)"})
 slide = cf.datasets.visium_mouse_brain()
 cf.tl.snmf_deconvolve(slide, 12)
 

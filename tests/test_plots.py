@@ -458,3 +458,9 @@ def test_spatial_errors_leave_no_figure(slide, options, message):
     with pytest.raises((KeyError, ValueError), match=message):
         cf.pl.spatial_proportions(slide, **options)
     assert not plt.get_fignums()
+
+
+def test_confusion_matches_names_with_or_without_cells(cells):
+    cells.obs["known"] = cells.obs["anmf"].map(lambda name: None if name == "Unknown" else f"{name.lower()} cells")
+    shares = cf.pl.confusion(cells, "known", show=False).images[0].get_array()
+    np.testing.assert_array_equal(shares, np.eye(len(shares)))

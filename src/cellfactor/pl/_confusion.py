@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING
 
 import matplotlib.pyplot as plt
@@ -7,7 +8,7 @@ import pandas as pd
 from matplotlib.patches import Rectangle
 
 from cellfactor._docs import shared_arguments
-from cellfactor._names import UNKNOWN
+from cellfactor._names import UNKNOWN, type_key
 from cellfactor.input import TypeNames
 from cellfactor.pl._colors import fit_colors
 from cellfactor.pl._columns import obs_column
@@ -35,8 +36,8 @@ def confusion(
     """Show how the cells of each known type were called.
 
     Each row is a known type, with its number of cells, and sums to one. Unlabelled cells are left out. The two sets of
-    names need not agree: the framed diagonal holds only calls of the known type's own name, and other calls follow
-    beyond a line. Cells whose labels were given to the fit keep them, so they show as right.
+    names need not agree: the framed diagonal holds only calls of the known type's own name (with or without "cells"), and other
+    calls follow beyond a line. Cells whose labels were given to the fit keep them, so they show as right.
 
     Parameters
     ----------
@@ -72,8 +73,10 @@ def confusion(
     cmap = plt.get_cmap(cmap)
 
     counts = pd.crosstab(truth[known], calls.to_numpy()[known])
-    n_known = len(types.names)
-    namesakes = {call: row for call, row in zip(counts, types.add(list(counts)), strict=True) if 0 <= row < n_known}
+    # "Alpha cells" is the known type "alpha", unless one is spelled just like it.
+    rows = {spell(types.names[row]): row for spell in (_bare, type_key) for row in counts.index}
+    found = {call: rows.get(type_key(call), rows.get(_bare(call))) for call in counts if call != UNKNOWN}
+    namesakes = {call: row for call, row in found.items() if row is not None}
 
     def place(call: str) -> tuple[bool, bool, int, int]:
         row = namesakes.get(call)
@@ -95,3 +98,7 @@ def confusion(
     colors = fit_colors(adata, fit)
     mark_types(canvas, "x", [colors.get(name, "none") for name in table.columns])
     return canvas.finish(show, return_fig)
+
+
+def _bare(name: str) -> str:
+    return type_key(re.sub(r"\bcells?\b", "", name, flags=re.IGNORECASE))

@@ -104,7 +104,8 @@ class Atlas:
             classes = self.classify(cells, columns)
             found = Profiles.of(cells, classes.argmax(axis=1), len(self.sizes)).take_genes(columns[self.has])
             trust = self.signal / (1 + (self._shift(found) / SHIFT) ** 4)
-            shares = (1 - trust) * shares + trust * group_means(classes, populations.members)
+            votes = group_means(classes, populations.members)
+            shares = normalize_logits((1 - trust) * np.log(shares + 1e-4) + trust * np.log(votes + 1e-4))[0]
         return Match(
             shares @ self.naming, comparison.named(populations, self.tolerance), np.any(self.naming, axis=0)
         ), trust

@@ -80,7 +80,7 @@ def compare_profiles(
 def own_genes(known: Profiles, common: Floats | float = 0) -> Floats:
     """Weigh each class's genes by how far they exceed the other classes' mean.
 
-    A few classes would share much that is not theirs alone, so what is `common` in the sample stands in for those lacking.
+    Where classes are few, what is `common` in the sample stands in for those lacking.
     """
     n_lacking = max(FEW_CLASSES - len(known.logs), 0)
     others = known.logs.sum(axis=0) - known.logs + n_lacking * common
