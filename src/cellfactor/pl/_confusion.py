@@ -36,8 +36,8 @@ def confusion(
     """Show how the cells of each known type were called.
 
     Each row is a known type, with its number of cells, and sums to one. Unlabelled cells are left out. The two sets of
-    names need not agree: the framed diagonal holds only calls of the known type's own name (with or without "cells"), and other
-    calls follow beyond a line. Cells whose labels were given to the fit keep them, so they show as right.
+    names need not agree: the framed diagonal holds only calls of the known type's own name (with or without "cells"),
+    and other calls follow beyond a line. Cells whose labels were given to the fit keep them, so they show as right.
 
     Parameters
     ----------
