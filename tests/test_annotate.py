@@ -240,3 +240,15 @@ def test_each_cluster_gets_one_name(cells):
     assert (cells.obs["anmf_group"] == expected).all()
     assert cells.obs["anmf"][stray] == "A"
     assert "anmf_group" not in cf.tl.project(planted_cells(), cells, copy=True).obs
+
+
+def test_labels_on_near_copies_of_one_cell_do_not_lose_their_type_to_a_marker_list():
+    cells = planted_cells(80)
+    rows = np.random.default_rng(0).integers(0, 80, 3000)
+    counts = np.random.default_rng(1).binomial(cells.X.toarray()[rows].astype(int), 0.5)
+    obs = pd.DataFrame({"truth": cells.obs["truth"].to_numpy()[rows]}, index=np.arange(3000).astype(str))
+    firsts = [np.argmax(cells.obs["truth"] == name) for name in "ABC"]
+    obs["labels"] = obs["truth"].where(np.isin(rows, firsts))
+    copies = AnnData(sparse.csr_matrix(counts), obs, cells.var)
+    cf.tl.annotate_anmf(copies, MARKERS, labels_key="labels")
+    assert accuracy(copies) > 0.98

@@ -109,7 +109,8 @@ def _fit_classes(
 
     def place(shares: Floats, shifts: Floats) -> tuple[Linear, Floats]:
         guessed = np.minimum(1, GUESSED_CELLS / (~labelled[:, 0] @ shares + 1e-6))
-        weights = shares * np.where(labelled | ~examples.any(axis=0), 1, guessed)
+        # A class that is placed by its few labelled cells would lose its others to one that has none.
+        weights = shares * np.where(labelled | ~examples.any(axis=0).all(), 1, guessed)
         gaussians, means = gaussian_classes(points - shifts[batches], weights, signal)
         if len(shifts) > 1:
             present, groups = np.unique(batches, return_inverse=True)
