@@ -242,13 +242,12 @@ def test_each_cluster_gets_one_name(cells):
     assert "anmf_group" not in cf.tl.project(planted_cells(), cells, copy=True).obs
 
 
-def test_labels_on_near_copies_of_one_cell_do_not_lose_their_type_to_a_marker_list():
-    cells = planted_cells(80)
-    rows = np.random.default_rng(0).integers(0, 80, 3000)
-    counts = np.random.default_rng(1).binomial(cells.X.toarray()[rows].astype(int), 0.5)
-    obs = pd.DataFrame({"truth": cells.obs["truth"].to_numpy()[rows]}, index=np.arange(3000).astype(str))
-    firsts = [np.argmax(cells.obs["truth"] == name) for name in "ABC"]
-    obs["labels"] = obs["truth"].where(np.isin(rows, firsts))
-    copies = AnnData(sparse.csr_matrix(counts), obs, cells.var)
-    cf.tl.annotate_anmf(copies, MARKERS, labels_key="labels")
-    assert accuracy(copies) > 0.98
+def test_labels_on_copies_of_one_cell_do_not_lose_its_type_to_an_unlabelled_one(blood):
+    rng, truth = np.random.default_rng(0), blood.obs["truth"].to_numpy(str)
+    labelled = [np.argmax(truth == name) for name in ("T", "Myeloid", "B")]
+    rows = np.concatenate([rng.integers(0, blood.n_obs, 3000), np.repeat(labelled, 15)])
+    obs = pd.DataFrame({"truth": truth[rows]}, index=np.arange(len(rows)).astype(str))
+    obs["labels"] = obs["truth"].where(np.isin(rows, labelled))
+    cells = AnnData(sparse.csr_matrix(rng.poisson(np.expm1(blood.raw.X[rows].toarray()))), obs, blood.raw.var[[]])
+    cf.tl.annotate_anmf(cells, BLOOD_MARKERS, labels_key="labels")
+    assert accuracy(cells, obs["truth"] == "T") > 0.7
