@@ -4,7 +4,13 @@ from cellfactor.geometry._alignment import align_batches, farthest_points, renum
 from cellfactor.geometry._clusters import bisecting_kmeans, group_means
 from cellfactor.geometry._expression import TARGET_SUM, Expression, Floats
 from cellfactor.geometry._graphs import gaussian_graph, neighbor_distances, subgraph
-from cellfactor.geometry._neighborhoods import Neighborhoods, adaptive_weights, neighbor_count, neighborhoods
+from cellfactor.geometry._neighborhoods import (
+    Neighborhoods,
+    adaptive_weights,
+    neighbor_count,
+    neighbor_links,
+    neighborhoods,
+)
 from cellfactor.geometry._pca import pca
 from cellfactor.geometry._selection import excess_variation, gene_moments, top_genes, variability
 from cellfactor.geometry._signatures import marker_scores
@@ -32,6 +38,7 @@ __all__ = [
     "marker_scores",
     "neighbor_count",
     "neighbor_distances",
+    "neighbor_links",
     "neighborhoods",
     "pca",
     "random_rows",

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from cellfactor.geometry._expression import Floats
-    from cellfactor.kernels import Matrix
+    from cellfactor.kernels import Device, Matrix
 
 
 _NEIGHBORS = 15
@@ -61,16 +61,24 @@ def neighborhoods(
     device, n_cells = logged.device, logged.shape[0]
     cells = pca(logged, rng)
     aligned = align_batches(cells.components, batches)
-    if links is None:
-        # By angle, since a cell's distance from the origin is mostly its depth.
-        links = neighbor_distances(device, device.floats(unit_rows(aligned)), n_neighbors)
-        if links.nnz:
-            links.data = adaptive_weights(links.data.reshape(n_cells, -1)).ravel()
-    elif links.nnz:
-        links = links / links.max()
+    # By angle, since a cell's distance from the origin is mostly its depth.
+    links = neighbor_links(device, unit_rows(aligned), links, n_neighbors)
     return Neighborhoods(
         **vars(cells), aligned=aligned, transitions=row_shares(links + sparse.identity(n_cells, np.float32))
     )
+
+
+def neighbor_links(
+    device: Device, points: Floats, links: sparse.csr_matrix | None, n_neighbors: int
+) -> sparse.csr_matrix:
+    """Link each point to its neighbours with weights of at most one, or bring the given `links` to that scale."""
+    if links is None:
+        links = neighbor_distances(device, device.floats(points), n_neighbors)
+        if links.nnz:
+            links.data = adaptive_weights(links.data.reshape(len(points), -1)).ravel()
+    elif links.nnz:
+        links = links / links.max()
+    return links
 
 
 def neighbor_count(n_neighbors: int | None, n_cells: int) -> int:

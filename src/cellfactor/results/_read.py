@@ -51,7 +51,7 @@ class Fit:
         model = self.record["model"]
         if "types" not in model:
             return self
-        names = stored_gene_names(self.record).set_axis(pd.Index(model["genes"], dtype=object))
+        names = _model_var(self.record)
         extra = pd.DataFrame(model["loadings"][:, len(self.factors) :], shown_genes(names, self.record))
         loadings = extra[~extra.index.duplicated()].reindex(self.genes, fill_value=0).to_numpy() * self.used[:, None]
         factors = [*self.factors, *unknown_names(extra.shape[1], list(model["types"]))]
@@ -74,7 +74,7 @@ def read_fit(adata: AnnData, key: str | None, tool: Tool | None = None) -> Fit:
     markers = table("varm", f"{key}_markers") if f"{key}_markers" in adata.varm else None
     # `var` lacks the genes that only `.raw` has, and `anndata.concat` drops `varm`.
     if record["params"].get("use_raw") or f"{key}_loadings" not in adata.varm or f"{key}_used" not in adata.var:
-        var = stored_gene_names(record).set_axis(pd.Index(record["model"]["genes"], dtype=object))
+        var = _model_var(record)
         loadings, used = record["model"]["loadings"][:, : len(factors)], np.ones(len(var), bool)
         if "marker_matches" in record:
             listed = record["marker_matches"].pivot_table(
@@ -89,6 +89,11 @@ def read_fit(adata: AnnData, key: str | None, tool: Tool | None = None) -> Fit:
     return Fit(
         key, record["tool"], record, factors, scores, loadings, used, var, shown_genes(var, record), markers, empty
     )
+
+
+def _model_var(record: Mapping[str, Any]) -> pd.DataFrame:
+    """Return the names of a model's genes as a table like `var`."""
+    return stored_gene_names(record).set_axis(pd.Index(record["model"]["genes"], dtype=object))
 
 
 def shown_genes(var: pd.DataFrame, record: Mapping[str, Any]) -> pd.Index:

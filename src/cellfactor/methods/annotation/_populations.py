@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cellfactor.geometry import adaptive_weights, bisecting_kmeans, neighbor_distances, unit_rows
+from cellfactor.geometry import bisecting_kmeans, neighbor_links, unit_rows
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -32,12 +32,7 @@ def find_populations(
     if len(points) <= FEW_CELLS:  # whose neighbours would be of other types
         return np.arange(len(points))
     directions = unit_rows(points * np.sqrt(signal / (signal + 1)))
-    if links is None:
-        links = neighbor_distances(device, device.floats(directions), n_neighbors)
-        if links.nnz:
-            links.data = adaptive_weights(links.data.reshape(len(directions), -1)).ravel()
-    elif links.nnz:
-        links = links / links.max()
+    links = neighbor_links(device, directions, links, n_neighbors)
     smoothed = unit_rows(directions + links @ directions).astype(np.float32)
     return bisecting_kmeans(smoothed, int(POPULATIONS * np.sqrt(len(directions))) + 3)
 
