@@ -47,10 +47,7 @@ def test_another_tissue_is_unknown_and_its_types_are_numbered(kind):
         assert sorted(found.uns["anmf"]["dropped_types"]) == TYPES
 
 
-EVEN_MIX = pytest.mark.xfail(reason="an even mix of a few types can pass for one of them", strict=True)
-
-
-@pytest.mark.parametrize("kind", ["markers", pytest.param("reference", marks=EVEN_MIX)])
+@pytest.mark.parametrize("kind", EVIDENCE)
 def test_noise_around_the_mean_profile_is_not_surely_named(kind):
     noise = drawn(signatures().mean(axis=0), 300, 400)
     assert surely_named(cf.tl.annotate_anmf(noise, copy=True, **EVIDENCE[kind])) < 0.02
@@ -98,3 +95,15 @@ def test_one_known_type_does_not_name_the_others(cells):
         alone = cf.tl.annotate_anmf(cells, copy=True, **evidence).obs["anmf"]
         assert (alone == truth.where(truth == "A", "Unknown")).mean() > 0.98
         assert (cf.tl.annotate_anmf(cells, MARKERS, copy=True, **evidence).obs["anmf"] == truth).mean() > 0.98
+
+
+def test_a_type_with_two_distant_forms_is_not_taken_for_a_state():
+    rates = signatures()[[0, 0, 1, 2]]
+    rates[0, 80:120] *= 100
+    rates[1, 120:160] *= 100
+    rates[:2, :20] *= 5
+    rates[2:, :20] /= 10
+    rates[:, 60:80] /= 100
+    cells = concat([drawn(row, n, 2000) for row, n in zip(rates, (40, 40, 240, 10), strict=True)], index_unique="-")
+    markers = {**MARKERS, "half on in one form": [*GENES[80:83], *GENES[66:69]]}
+    assert (cf.tl.annotate_anmf(cells, markers, copy=True).obs["anmf"][:80] == "A").all()

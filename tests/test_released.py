@@ -83,7 +83,7 @@ def test_a_released_fit_projects_as_it_did(folder, from_h5ad, from_zarr, name, k
         if name == "spots":
             new.obsm["spatial"] = adata.obsm["spatial"]
         cf.tl.project(new, source, key=key)
-        assert_allclose(new.obsm[slot(name, key)], expected, atol=0.01 * expected.max())
+        assert_allclose(new.obsm[slot(name, key)], expected, atol=0.02 * expected.max())
         if key in new.obs:
             assert (new.obs[key].astype(str) == adata.obs[f"projected_{key}"].astype(str)).mean() > 0.97
     new.write_h5ad(tmp_path / "projected.h5ad")

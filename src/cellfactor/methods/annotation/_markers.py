@@ -69,7 +69,13 @@ def _fit(on: Floats, lists: Floats, missed: Floats) -> Floats:
 
 
 def _states(populations: Populations, fit: Floats) -> NDArray[np.bool_]:
-    """Flag the lists, such as an interferon response, for which a third of the pairs that fit are of two lineages."""
-    members, sizes = (fit > 1) * populations.say[:, None] ** 4, populations.sizes
-    far = populations.apart > max(LINEAGES, np.average(populations.apart, weights=np.outer(sizes, sizes)))
-    return (far @ members * members).sum(axis=0) > members.sum(axis=0) ** 2 / 3
+    """Flag the lists, such as an interferon response, that cut across types.
+
+    Of the pairs of populations that fit such a list, a third are of two lineages, and fit two different other lists.
+    """
+    states, far = np.zeros(fit.shape[1], bool), populations.apart > LINEAGES
+    for kind in np.flatnonzero((fit > 1).any(axis=0)):
+        members, others = (fit[:, kind] > 1) * populations.say**4, np.where(np.arange(len(states)) == kind, 0, fit)
+        typed, types = members * (others.max(axis=1) > 1), others.argmax(axis=1)
+        states[kind] = typed @ (far & (types[:, None] != types)) @ typed > members.sum() ** 2 / 3
+    return states

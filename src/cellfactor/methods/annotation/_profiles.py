@@ -22,6 +22,7 @@ ENOUGH = 0.4  # agreement. True matches between species pass it, and other tissu
 FEW_CLASSES = 3  # with fewer, the classes cannot show which genes all cells have
 COMMON = 0.8  # of the sample's mean stands in for them. All of it would leave a sample of one type only noise
 USUAL = 0.65  # of what its class explains of the sample's usual population: one with less has gained genes
+CONTRAST = 0.2  # of its class's lead over the other classes that a population shows. An even mix shows none
 NAMED_NATS = 8.0  # for twice the agreement that is needed
 
 
@@ -36,10 +37,14 @@ class Comparison(NamedTuple):
     """How much it has of the class's own genes, beside the population that has most."""
     explained: Floats
     """How much of it the class explains, beside the usual population, which shows what the platform costs."""
+    contrast: Floats
+    """How much more it has of that class's own genes than of the others', beside the class itself."""
 
     def named(self, populations: Populations, tolerance: float) -> Floats:
         """Return the probability that each population is one of the classes. Its `kept` may fall to `tolerance`."""
-        fit = np.min([self.agreement / ENOUGH, self.kept / tolerance, self.explained / USUAL], axis=0)
+        fit = np.min(
+            [self.agreement / ENOUGH, self.kept / tolerance, self.explained / USUAL, self.contrast / CONTRAST], axis=0
+        )
         return probability_named(populations, fit, NAMED_NATS)
 
 
@@ -65,16 +70,18 @@ def compare_profiles(
     common = COMMON * np.average(found.logs, axis=0, weights=found.sizes)
     if len(by_call) < FEW_CLASSES:
         elsewhere = np.maximum(elsewhere, common)
-    kept = _has_of(found, known, own_genes(known, common))
+    own = own_genes(known, common)
+    kept = _has_of(found, known, own)
     explained = _has_of(known, found, _heaviest(found.logs - elsewhere[best])).T
     agreement = (shares * (correlations + kept + explained)).sum(axis=1) / 3
     accounted = (shares * (choice + explained)).sum(axis=1)
     lack = 1 - accounted / max(np.average(accounted, weights=found.sizes), 1e-6)
-    # A mixture of types, such as ambient RNA, shows other classes better than the one that it is nearest to.
-    purity = (shares * kept).sum(axis=1) / kept.max(axis=1)
-    return Comparison(
-        shares, agreement, kept_beside_rivals(populations, shares, kept), np.minimum(1 - lack * found.say, purity)
-    )
+    # A mixture of types, such as ambient RNA, shows other classes as well as the one that it is nearest to.
+    of_class, others = (shares * kept).sum(axis=1), (1 - np.eye(len(own))) / max(len(own) - 1, 1)
+    contrast = 1 - (shares * (kept @ others)).sum(axis=1) / of_class
+    contrast /= shares @ (1 - (_has_of(known, known, own) * others).sum(axis=1)) + 1e-6
+    explained = np.minimum(1 - lack * found.say, of_class / kept.max(axis=1))
+    return Comparison(shares, agreement, kept_beside_rivals(populations, shares, kept), explained, contrast)
 
 
 def own_genes(known: Profiles, common: Floats | float = 0) -> Floats:
