@@ -31,14 +31,16 @@ def deconvolve(task: deconvolution.Task, flavor: str = "default") -> deconvoluti
         reference=task.reference,
         reference_labels_key=task.reference_labels_key,
         library_key=task.library_key,
-        tau=None if "spatial" in task.query.obsm else 1,  # samples with no positions have no neighbours
         flavor=flavor,
         rng=task.seed,
     )
     # The stored column names have "/" replaced, and the truth's have not.
-    proportions = task.query.obsm["snmf_proportions"]
-    names = dict(zip(proportions.columns, task.query.uns["snmf"]["factors"], strict=False))
-    return deconvolution.Estimate(proportions.rename(columns=names))
+    obsm, record = task.query.obsm, task.query.uns["snmf"]
+    proportions = obsm["snmf_proportions"].set_axis(record["factors"], axis=1)
+    if flavor == "paper":
+        return deconvolution.Estimate(proportions)
+    errors, reliability = obsm["snmf_errors"].set_axis(record["factors"], axis=1), record["reliability"]
+    return deconvolution.Estimate(proportions, errors, pd.Series(reliability, record["factors"]))
 
 
 def deconvolve_halves(task: split_counts.Task) -> list[deconvolution.Estimate]:

@@ -101,3 +101,13 @@ def store_fit(adata, tool, factors, scores, loadings, *, used, empty, markers=No
     adata.var[f"{tool}_used"] = used
     for suffix, values in {**(obs or {}), "_empty": empty}.items():
         adata.obs[tool + suffix] = values
+
+
+def thinned(adata, rates, seed=0):
+    adata = adata.copy()
+    adata.X = sparse.csr_matrix(np.random.default_rng(seed).binomial(adata.X.toarray().astype(int), rates))
+    return adata
+
+
+def reference(cells=None):
+    return {"reference": planted_cells(400, 3) if cells is None else cells, "reference_labels_key": "truth"}

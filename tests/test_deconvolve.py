@@ -4,8 +4,7 @@ import anndata as ad
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from planted import GENES, MARKERS, TYPES, planted_cells, planted_spots, signatures
-from scipy import sparse
+from planted import GENES, MARKERS, TYPES, planted_cells, planted_spots, reference, signatures, thinned
 from scipy.optimize import linear_sum_assignment
 from sklearn.neighbors import kneighbors_graph
 
@@ -22,16 +21,6 @@ def correlation(adata, columns=None):
 
 def error(adata):
     return np.abs(adata.obsm["snmf_proportions"][TYPES] - adata.obsm["truth"]).to_numpy().mean()
-
-
-def thinned(adata, rates, seed=0):
-    adata = adata.copy()
-    adata.X = sparse.csr_matrix(np.random.default_rng(seed).binomial(adata.X.toarray().astype(int), rates))
-    return adata
-
-
-def reference(cells=None):
-    return {"reference": planted_cells(400, 3) if cells is None else cells, "reference_labels_key": "truth"}
 
 
 @pytest.mark.parametrize("loss", ["poisson", "gamma_poisson"])
@@ -155,6 +144,8 @@ def test_any_layout_lends_strength(layout):
         ({"n_components": 2, "markers": MARKERS}, "fewer than the 4 named"),
         ({"n_components": 4, "tau": "best"}, "tau must be"),
         ({"n_components": 4, "loss": "huber"}, "gamma_poisson"),
+        ({"n_components": 4, "shares": "mass"}, "'cells' or 'rna'"),
+        ({"markers": MARKERS, "shares": "cells"}, "needs the cells' sizes"),
         ({"markers": MARKERS, "flavor": "paper"}, "neither markers"),
     ],
 )
@@ -165,10 +156,6 @@ def test_bad_requests(spots, options, message):
 
 def test_an_unusable_reference(spots):
     cells = planted_cells()
-    counts, cells.X = cells.X, cells.X.log1p()
-    with pytest.raises(ValueError, match="reference.X holds logged.*reference_layer="):
-        cf.tl.snmf_deconvolve(spots, **reference(cells))
-    cells.layers["umi"] = counts
     cells.var_names = [name if at < 5 else f"x{name}" for at, name in enumerate(cells.var_names)]
     with pytest.raises(ValueError, match="shares only 5 genes"):
-        cf.tl.snmf_deconvolve(spots, reference_layer="umi", **reference(cells))
+        cf.tl.snmf_deconvolve(spots, **reference(cells))

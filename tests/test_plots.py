@@ -114,6 +114,7 @@ RANKS = {"best": 4, "ranks": [2, 4, 8], "log_likelihood": [-30.0, -21.0, -20.0],
 @pytest.fixture(params=cf.pl.__all__)
 def plot(request):
     data, options = {
+        "colocalization": ("slide", {}),
         "confusion": ("cells", {"labels_key": "anmf"}),
         "evidence": ("annotated", {}),
         "factor_marker_heatmap": ("cells", {}),
@@ -448,6 +449,9 @@ def test_a_single_empty_spot(slide):
         ({"library_id": "absent"}, "no section"),
         ({"img": "lowres"}, "img=False"),
         ({"cmap": "absent"}, "absent"),
+        ({"alpha": 2}, "from 0 to 1"),
+        ({"alpha": (0, 1), "kind": "pies"}, "for panels"),
+        ({"min_share": 1}, "min_share"),
         ({"size": 0}, "positive"),
         ({"ncols": 0}, "ncols"),
         ({"ax": []}, "4 panel"),
@@ -464,3 +468,33 @@ def test_confusion_matches_names_with_or_without_cells(cells):
     cells.obs["known"] = cells.obs["anmf"].map(lambda name: None if name == "Unknown" else f"{name.lower()} cells")
     shares = cf.pl.confusion(cells, "known", show=False).images[0].get_array()
     np.testing.assert_array_equal(shares, np.eye(len(shares)))
+
+
+def test_an_unreliable_type_is_marked_wherever_it_is_named(slide):
+    slide.uns["snmf"]["reliability"] = np.array([0.9, 0.9, 0.9, 0.2])
+    titles = [panel.get_title() for panel in cf.pl.spatial_proportions(slide, show=False)]
+    assert titles == [*TYPES[:3], "B (unreliable)"]
+    for kind in ("pies", "dominant"):
+        assert "B (unreliable)" in legend_colors(cf.pl.spatial_proportions(slide, kind=kind, show=False))
+    assert "B (unreliable)" in texts(cf.pl.colocalization(slide, show=False).get_yticklabels())
+
+
+def test_opacity_can_follow_the_proportion(slide):
+    values = slide.obsm["snmf_proportions"]["B"].to_numpy()[:-1]
+    for alpha, expected in [(0.4, 0.4), ((0, 1), values / values.max())]:
+        panel = cf.pl.spatial_proportions(slide, types="B", alpha=alpha, show=False)
+        assert np.allclose(panel.collections[0].get_facecolor()[:-1, 3], expected, atol=1e-6)
+
+
+def test_pies_of_many_types_pool_the_thin_slices():
+    slide = fitted("snmf", types=[f"type {number}" for number in range(20)])
+    pooled, whole = (cf.pl.spatial_proportions(slide, kind="pies", min_share=at, show=False) for at in (None, 0))
+    n_pooled, n_whole = (sum(len(pies.get_paths()) for pies in panel.collections) for panel in (pooled, whole))
+    assert n_pooled <= 3 * slide.n_obs < n_whole / 4
+    assert set(legend_colors(pooled)) & {"Other types", "type 2"} == {"Other types"}
+
+
+def test_colocalization_is_the_correlation_over_filled_spots(slide):
+    image = cf.pl.colocalization(slide, types=TYPES, show=False).images[0].get_array()
+    expected = np.corrcoef(slide.obsm["snmf_proportions"].to_numpy()[:-1].T)
+    assert np.allclose(image.filled(1), expected, atol=1e-6)

@@ -34,7 +34,7 @@ def case(request):
 
 def distance(found, expected, slot):
     expected = np.asarray(expected.obsm[slot])
-    return np.linalg.norm(np.asarray(found.obsm[slot]) - expected) / np.linalg.norm(expected)
+    return np.linalg.norm(np.asarray(found.obsm[slot])[:, : expected.shape[1]] - expected) / np.linalg.norm(expected)
 
 
 def test_the_fitted_data_gives_back_the_fit_in_the_same_slots(case, device):
@@ -42,7 +42,7 @@ def test_the_fitted_data_gives_back_the_fit_in_the_same_slots(case, device):
     cf.tl.project(fresh, fitted, device=device)
     assert distance(fresh, fitted, slot) < 0.1
     for found, expected in zip(slot_names(fresh), slot_names(fitted), strict=True):
-        assert set(found) == set(expected) - {"anmf_markers"}
+        assert set(found) - {"snmf_errors"} == set(expected) - {"anmf_markers", "snmf_errors"}
 
 
 @pytest.mark.parametrize("suffix", ["h5ad", "zarr"])

@@ -108,7 +108,10 @@ def test_one_type(evidence):
     assert (cells.obs["anmf"][cells.obs["truth"] == "A"] == "A").all()
     assert (cells.obs["anmf"][cells.obs["truth"] != "A"] == "Unknown").mean() > 0.8
     cf.tl.snmf_deconvolve(spots, **options)
-    assert (spots.obsm["snmf_proportions"]["A"] == 1).all()
+    found, truth = spots.obsm["snmf_proportions"], spots.obsm["truth"]["A"]
+    assert list(found) == ["A", "Unknown"]
+    assert found["A"].corr(truth) > 0.97
+    assert (found["A"] - truth).abs().mean() < 0.15
 
 
 @pytest.mark.parametrize("name", CALLS)

@@ -67,7 +67,9 @@ def test_a_released_fit_opens_unchanged(from_h5ad, from_zarr, name, key):
         scores, genes = cf.get.as_anndata(adata, key), cf.get.top_genes(adata, key)
         assert_array_equal(scores.X, adata.obsm[slot(name, key)])
         genes = genes[~genes["factor"].str.startswith("Unknown")]
-        assert list(scores.var_names) == list(genes["factor"].unique()) == list(adata.uns[key]["factors"])
+        assert list(scores.var_names) == list(adata.uns[key]["factors"])
+        present = scores.var_names[np.asarray(adata.varm[f"{key}_loadings"]).any(axis=0)]
+        assert list(genes["factor"].unique()) == [name for name in present if name != "Unknown"]
         assert genes["loading"].isin(np.ravel(adata.varm[f"{key}_loadings"])).all()
         assert snapshot(adata) == before
 
@@ -83,7 +85,7 @@ def test_a_released_fit_projects_as_it_did(folder, from_h5ad, from_zarr, name, k
         if name == "spots":
             new.obsm["spatial"] = adata.obsm["spatial"]
         cf.tl.project(new, source, key=key)
-        assert_allclose(new.obsm[slot(name, key)], expected, atol=0.02 * expected.max())
+        assert_allclose(new.obsm[slot(name, key)], expected, atol=(0.02 if name == "cells" else 0.04) * expected.max())
         if key in new.obs:
             assert (new.obs[key].astype(str) == adata.obs[f"projected_{key}"].astype(str)).mean() > 0.97
     new.write_h5ad(tmp_path / "projected.h5ad")

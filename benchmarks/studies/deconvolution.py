@@ -73,24 +73,6 @@ def losses(data: Path) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def drift(data: Path) -> pd.DataFrame:
-    rows = []
-    for task in (task for task in tasks(data) if task.setting == "markers"):
-        usual = _fit(task)
-        longer = _fit(task, max_iter=10 * usual.uns["snmf"]["n_iter"], tol=0)
-        before, after = _proportions(usual), _proportions(longer)
-        rows.append(
-            {
-                "data": f"`{task.name}`",
-                "iterations": f"{usual.uns['snmf']['n_iter']}, {longer.uns['snmf']['n_iter']}",
-                "default: r / RMSE": _joined([task.score(before)]),
-                "longer: r / RMSE": _joined([task.score(after)]),
-                "largest change in a proportion": float((after - before).abs().to_numpy().max()),
-            }
-        )
-    return pd.DataFrame(rows)
-
-
 def _mixed(cells: ad.AnnData, rng: np.random.Generator) -> ad.AnnData:
     """Fill simulated spots with real cells, and thin them to a slide's depth."""
     sizes = cells.obs["truth"].value_counts()
@@ -240,7 +222,7 @@ def draw_melanoma(data: Path) -> None:
     Image.open(FIGURE).convert("RGB").quantize(128).save(FIGURE, optimize=True)  # a palette keeps the file small
 
 
-STUDIES = (seeds, losses, drift, whole_transcriptome, naming, pdac, sections, simulated_sections)
+STUDIES = (seeds, losses, whole_transcriptome, naming, pdac, sections, simulated_sections)
 
 if __name__ == "__main__":
     draw_melanoma(Path(sys.argv[1]))

@@ -13,7 +13,7 @@ Function = TypeVar("Function", bound="Callable[..., Any]")
 
 _SHARED = {
     "markers": "A mapping from type to genes, a long table, or a key of `varm`. Aliases and any letter case will do.",
-    "reference": "Labelled cells from another experiment.",
+    "reference": "Labelled cells from another experiment, or a table of profiles with a row for each gene.",
     "reference_labels_key": "The column of `reference.obs` with the cell types.",
     "reference_layer": "The layer of `reference` to use. By default it is chosen as for `adata`.",
     "orthologues": "A table or mapping that pairs gene names across species, for those that differ by more than case.",

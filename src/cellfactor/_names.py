@@ -46,8 +46,10 @@ def numbered_factors(count: int, taken: Sequence[str] = (), stem: str = "factor_
 
 def named_categories(codes: NDArray[np.integer], factors: Sequence[str]) -> pd.Categorical:
     """Name each row's factor, a code of -1 being `"Unknown"`."""
-    codes = np.where(codes < 0, len(factors), codes)
-    return pd.Categorical.from_codes(codes, pd.Index([*factors, UNKNOWN], dtype=object)).remove_unused_categories()
+    names = pd.Index([*factors, UNKNOWN], dtype=object).unique()
+    return pd.Categorical.from_codes(
+        np.where(codes < 0, names.get_loc(UNKNOWN), codes), names
+    ).remove_unused_categories()
 
 
 def unknown_names(count: int, taken: Sequence[str] = ()) -> list[str]:

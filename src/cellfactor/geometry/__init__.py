@@ -2,8 +2,8 @@
 
 from cellfactor.geometry._alignment import align_batches, farthest_points, renumbered, unit_rows
 from cellfactor.geometry._clusters import bisecting_kmeans, group_means
-from cellfactor.geometry._expression import TARGET_SUM, Expression, Floats
-from cellfactor.geometry._graphs import gaussian_graph, neighbor_distances, subgraph
+from cellfactor.geometry._expression import TARGET_SUM, TRANSCRIPTOME, Expression, Floats
+from cellfactor.geometry._graphs import gaussian_graph, neighbor_distances, row_shares, subgraph
 from cellfactor.geometry._neighborhoods import (
     Neighborhoods,
     adaptive_weights,
@@ -16,10 +16,12 @@ from cellfactor.geometry._selection import excess_variation, gene_moments, top_g
 from cellfactor.geometry._signatures import marker_scores
 from cellfactor.geometry._sketch import SKETCH_SIZE, draw_sketch, fair_rows, random_rows
 from cellfactor.geometry._space import Space, check_tau
+from cellfactor.geometry._studies import without_studies
 
 __all__ = [
     "SKETCH_SIZE",
     "TARGET_SUM",
+    "TRANSCRIPTOME",
     "Expression",
     "Floats",
     "Neighborhoods",
@@ -43,8 +45,10 @@ __all__ = [
     "pca",
     "random_rows",
     "renumbered",
+    "row_shares",
     "subgraph",
     "top_genes",
     "unit_rows",
     "variability",
+    "without_studies",
 ]

@@ -20,6 +20,7 @@ Floats: TypeAlias = NDArray[Any]
 """An array of real numbers on the host."""
 
 TARGET_SUM = 1e4
+TRANSCRIPTOME = 10_000  # genes. From this many on, a level is counts per 10,000; a panel's are put on the same scale
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,7 +11,6 @@ from scipy import sparse
 from cellfactor.geometry._alignment import align_batches, unit_rows
 from cellfactor.geometry._graphs import check_neighbors, neighbor_distances, row_shares
 from cellfactor.geometry._pca import PCA, pca
-from cellfactor.kernels import CPU, as_matrix
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -32,22 +30,6 @@ class Neighborhoods(PCA):
     """The components, with batch taken out."""
     transitions: sparse.csr_matrix
     """One step of a random walk on the graph, staying put included."""
-
-    @cached_property
-    def _steps(self) -> Matrix:
-        return as_matrix(self.transitions, CPU).persist()
-
-    def smooth(self, values: Floats, steps: int = 1) -> Floats:
-        """Average values over each cell's neighbourhood."""
-        table = values.reshape(len(values), -1)
-        for _ in range(steps):
-            table = self._steps.dot(table)
-        return table.reshape(values.shape)
-
-    def dot(self, by_gene: Floats) -> Floats:
-        """Multiply the scaled matrix by an array on the host."""
-        device = self.matrix.device
-        return device.to_host(self.matrix.dot(device.floats(by_gene)))
 
 
 def neighborhoods(

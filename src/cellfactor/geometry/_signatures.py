@@ -1,46 +1,50 @@
-"""Scores each cell's neighbourhood against lists of markers."""
+"""Scores profiles against lists of markers."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
     from cellfactor.geometry._expression import Floats
-    from cellfactor.geometry._neighborhoods import Neighborhoods
 
-# A sample's mean profile is partly its platform and partly its types. Removing all of it would leave a sample of one
-# type with nothing but noise, so this share stays.
-_KEPT_MEAN = 0.3
-_OTHER_GENES = 20  # genes' worth
+LOWEST = 0.05  # of the sample: the level that a gene has here is its background
+PEAK_SHARE = 0.4  # of a gene's highest level: below this it is partly ambient or leaky
+LONG_LIST = 10.0  # markers, beyond which more make a match no surer
 
 
-def marker_scores(cells: Neighborhoods, markers: Floats) -> tuple[NDArray[np.intp], Floats]:
-    """Return the types that have markers, and cells by those types: cosines, over that of a typical best match."""
-    types = np.flatnonzero((markers > 0).any(axis=0))
-    marked = markers[:, types].any(axis=1)
-    weights = markers[:, types] / np.abs(markers[:, types]).max(axis=0)
-    weights /= np.sqrt(np.maximum((weights > 0).sum(axis=1, keepdims=True), 1), dtype=np.float32)
-    # The constant holds back a type with one or two markers, which any stray gene could satisfy.
-    lengths = np.sqrt((weights.clip(0) ** 2).sum(axis=0) + 2)
-    if len(types) > 2:
-        weights = weights - weights[marked].mean(axis=0)
-    cosines = _cosines(cells, marked / cells.spreads**0.75, (1 - _KEPT_MEAN) * cells.means, weights / lengths)
-    # Most of a sample may be of types that nothing names, so "typical" is at least a third of the best.
-    best = cosines.max(axis=1)
-    return types, cosines / max(float(np.median(best)), float(cells.smooth(best, 3).max()) / 3, 1e-6)
+class MarkerScores(NamedTuple):
+    """Profiles by types."""
+
+    excess: Floats
+    """How much more on a list is than the other lists, from -1 to 1."""
+    lengths: Floats
+    """The markers that each list is worth."""
+
+    @property
+    def strength(self) -> Floats:
+        """The excess on a scale where short and long lists are as sure. Chance stays under 0.4."""
+        return self.excess * np.cbrt(np.minimum(self.lengths, LONG_LIST))
 
 
-def _cosines(cells: Neighborhoods, scales: Floats, centre: Floats, signatures: Floats) -> Floats:
-    """Compare each neighbourhood's `(logged - centre) * scales` with the signatures."""
-    stretch = (cells.spreads * scales)[:, None]
-    amplitudes = cells.smooth(cells.dot(signatures * stretch) - (centre * scales) @ signatures)
-    # The length comes from the principal components, which spares a dense cells-by-genes array and its noise.
-    axes, offset, points = cells.axes * stretch, (cells.means - centre) * scales, cells.smooth(cells.components)
-    squares = ((points @ (axes.T @ axes) + 2 * offset @ axes) * points).sum(axis=1) + offset @ offset
-    # A little of the other genes too: over a handful of markers alone, any faint level would look like a match.
-    squares = np.maximum(squares, 0) + _OTHER_GENES * (points**2).sum(axis=1) / len(scales)
-    return amplitudes / np.sqrt(squares + 1e-12)[:, None]
+def marker_scores(
+    levels: Floats, sizes: Floats, markers: Floats, n_missing: Floats, *, over_background: bool = True
+) -> MarkerScores:
+    """Score genes by profiles, on a scale where an ordinary gene has one, against genes by types.
+
+    `sizes` are the profiles' shares of the sample, and `n_missing` the markers of each type that are known to be off.
+    """
+    listed = np.any(markers, axis=1)
+    levels, markers = levels[listed] + 1e-9, markers[listed] / (np.abs(markers).max(axis=0) + 1e-9)
+    peaks, weights = levels.max(axis=1, keepdims=True), markers.clip(0)
+    on = levels / (levels + 1) * np.minimum(levels / (PEAK_SHARE * peaks), 1) ** (2 / 3)
+    if over_background:
+        low = np.quantile(levels, LOWEST, axis=1, weights=sizes, method="inverted_cdf")[:, None]
+        on *= (1 - low / levels).clip(0)
+        # A housekeeping gene neither supports its list nor dilutes it.
+        weights = weights * (1 - np.sqrt(low / peaks) * low / (low + 1))
+    lengths, unlisted = weights.sum(axis=0) + n_missing + 0.01, (weights == 0) & weights.any(axis=1, keepdims=True)
+    chance = (on.T @ unlisted + 0.16) / (unlisted.sum(axis=0) + 1)  # with one made-up marker, for a lone list
+    excess = on.T @ (weights + markers.clip(-1, 0) / 2) / lengths - chance
+    return MarkerScores(np.where(weights.any(axis=0), excess, -1).clip(-1, 1), lengths)

@@ -38,7 +38,7 @@ def read_evidence(
     hierarchy: Tree | None = None,
     reference_source: Source,
     orthologues: Orthologues | None,
-    needs_counts: bool = False,
+    prefers_counts: bool = False,
 ) -> tuple[Evidence, dict[str, Any]]:
     """Match the evidence to a table of `gene_names`, and return it with the notes for `uns`.
 
@@ -56,7 +56,7 @@ def read_evidence(
             device,
             types,
             counterparts,
-            needs_counts=needs_counts,
+            prefers_counts=prefers_counts,
         )
         links = links + [link for link in nested if link[1] not in {child for _, child in links}]
     elif any(key is not None for key in (reference_labels_key, reference_batch_key, reference_source.layer)):

@@ -15,6 +15,8 @@ from cellfactor.input._columns import lookup, read_groups
 from cellfactor.input._expression import read_expression
 from cellfactor.input._genes import match_genes
 from cellfactor.input._hierarchy import Links, nested_labels
+from cellfactor.input._scale import Scale
+from cellfactor.input._source import choose_source, matrix_scale
 from cellfactor.input._type_names import is_no_label, label_texts
 from cellfactor.methods import Reference
 
@@ -49,7 +51,7 @@ def read_reference(
     types: TypeNames,
     orthologues: Counterparts,
     *,
-    needs_counts: bool = False,
+    prefers_counts: bool = False,
 ) -> tuple[Reference, Links, dict[str, Any]]:
     """Read a reference, and pair its genes with the query's `gene_names`. Return its hierarchy and notes too."""
     if isinstance(reference, pd.DataFrame):
@@ -62,7 +64,10 @@ def read_reference(
             f"A reference needs reference_labels_key: one of {some(reference.obs, 20)}, with its cell types."
         )
     column, links = nested_labels([lookup(reference.obs, key, "reference_labels_key", "reference.obs") for key in keys])
-    data: Data = read_expression(reference, replace(source, owner="reference"), device, needs_counts=needs_counts)
+    source = choose_source(
+        reference, replace(source, owner="reference"), needs_counts=prefers_counts, needs_all_genes=True
+    )
+    data: Data = read_expression(reference, source, device)
     labels = read_labels(column[data.expression.kept], types)
     if (labels < 0).all():
         raise ValueError(
@@ -83,7 +88,8 @@ def read_reference(
     studies = (
         None if batch_key is None else read_groups(reference, batch_key, "reference_batch_key", cells.kept, "reference")
     )
-    return Reference(cells, labels[labels >= 0], columns, studies), links, notes
+    has_counts = prefers_counts and source.values != "log" and matrix_scale(reference, data.source) is Scale.COUNTS
+    return Reference(cells, labels[labels >= 0], columns, studies, has_counts), links, notes
 
 
 def _table_as_cells(table: pd.DataFrame) -> AnnData:

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import pandas as pd
 from anndata import AnnData
 
 from cellfactor._lazy import load_annotations
 from cellfactor.input._columns import lookup
 
 
-def check_objects(adata: AnnData, reference: AnnData | None = None, gene_symbols: str | None = None) -> None:
+def check_objects(
+    adata: AnnData, reference: AnnData | pd.DataFrame | None = None, gene_symbols: str | None = None
+) -> None:
     """Refuse what is no AnnData, and a `gene_symbols` that none of the objects has."""
+    reference = None if isinstance(reference, pd.DataFrame) else reference  # a table of profiles
     for name, value in [("adata", adata), ("reference", reference)]:
         if not isinstance(value, AnnData) and (name == "adata" or value is not None):
             raise TypeError(

@@ -85,10 +85,10 @@ def choose_source(adata: AnnData, source: Source, *, needs_counts: bool, needs_a
     if source.use_raw or source.layer is not None:
         return replace(source, use_raw=bool(source.use_raw))
     own, others = replace(source, use_raw=False), _others(adata, source)
-    if not others or (source.values != "auto" and _scale(adata, own) not in {Scale.ABSENT, Scale.SCALED}):
+    if not others or (source.values != "auto" and matrix_scale(adata, own) not in {Scale.ABSENT, Scale.SCALED}):
         return own
 
-    scale, is_cut = _scale(adata, own), needs_all_genes and _is_cut(adata)
+    scale, is_cut = matrix_scale(adata, own), needs_all_genes and _is_cut(adata)
 
     def rank(candidate: Source, scale: Scale) -> tuple[bool, ...]:
         """Order the matrices, the first flag being whether one serves at all."""
@@ -109,7 +109,9 @@ def choose_source(adata: AnnData, source: Source, *, needs_counts: bool, needs_a
 
     if all(rank(own, scale)[:4]):
         return own
-    ranks = {candidate: rank(candidate, _scale(adata, candidate)) for candidate in others} | {own: rank(own, scale)}
+    ranks = {candidate: rank(candidate, matrix_scale(adata, candidate)) for candidate in others} | {
+        own: rank(own, scale)
+    }
     best = [candidate for candidate, own_rank in ranks.items() if own_rank == max(ranks.values())]
     if own in best or not ranks[best[0]][0]:
         return own
@@ -127,7 +129,7 @@ def cure(adata: AnnData, source: Source, needs_counts: bool) -> str:
     """Say what to pass in place of a matrix that does not serve."""
     candidates = [replace(source, layer=None, use_raw=False), *_others(adata, replace(source, use_raw=None))]
     for other in candidates:
-        if other.name != source.name and _scale(adata, other).serves(needs_counts):
+        if other.name != source.name and matrix_scale(adata, other).serves(needs_counts):
             arguments = source.layer_argument + (" and use_raw" if source.owner == "adata" else "")
             return f"{other.name} would do: leave out {arguments}."
     kind = "raw counts" if needs_counts else "counts or log-normalised values"
@@ -149,7 +151,8 @@ def _is_cut(adata: AnnData) -> bool:
     return adata.n_vars < _FEW_GENES * adata.raw.shape[1] or (variable is not None and bool(variable.eq(True).all()))
 
 
-def _scale(adata: AnnData, source: Source) -> Scale:
+def matrix_scale(adata: AnnData, source: Source) -> Scale:
+    """Say what a matrix holds, by its first rows."""
     array, var = source.read(adata)
     if array is None:
         return Scale.ABSENT

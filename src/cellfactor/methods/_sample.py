@@ -57,6 +57,8 @@ class Reference:
     """For each gene of the query, its column here, or -1."""
     batches: NDArray[np.intp] | None = None
     """Each cell's study."""
+    has_counts: bool = False
+    """Whether the values were seen to be raw, so that a row's total means something."""
 
 
 @dataclass(frozen=True)

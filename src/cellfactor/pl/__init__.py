@@ -1,5 +1,6 @@
 """Plots of a fit. They write nothing to the object but palettes in ``uns``."""
 
+from cellfactor.pl._colocalization import colocalization
 from cellfactor.pl._confusion import confusion
 from cellfactor.pl._evidence import evidence
 from cellfactor.pl._factor_marker_heatmap import factor_marker_heatmap
@@ -10,6 +11,7 @@ from cellfactor.pl._spatial_proportions import spatial_proportions
 from cellfactor.pl._top_genes import top_genes
 
 __all__ = [
+    "colocalization",
     "confusion",
     "evidence",
     "factor_marker_heatmap",

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
     from cellfactor.results import Fit
 
+_RELIABLE = 0.5
+
 
 def obs_column(adata: AnnData, column: str, cure: str) -> pd.Series:
     """Read a column, or say what to do about its absence."""
@@ -28,7 +30,9 @@ def obs_groups(adata: AnnData, column: str, cure: str) -> pd.Categorical:
 
 
 def present_factors(fit: Fit) -> list[str]:
-    """List a fit's factors, but for the types that an annotation found absent: a whole database names dozens."""
+    """List a fit's factors, but for the types that it found absent: a whole database names dozens."""
+    if fit.tool == "snmf":
+        return [name for name in fit.factors if name not in list(fit.record.get("dropped_types", ()))]
     found = [fit.factors[place] for place in np.flatnonzero(fit.loadings.any(axis=0))]
     return found if found and fit.tool == "anmf" else fit.factors
 
@@ -41,3 +45,9 @@ def choose_factors(fit: Fit, names: str | Sequence[str] | None, argument: str) -
     if not chosen or not set(chosen) <= set(fit.factors):
         raise KeyError(f"`{argument}` is {chosen}, but must name some of the fit's {argument}: {fit.factors}.")
     return chosen
+
+
+def marked_names(fit: Fit) -> dict[str, str]:
+    """Map the factors whose maps are mostly noise to names that say so."""
+    pairs = zip(fit.factors, fit.record.get("reliability", ()), strict=False)
+    return {name: f"{name} (unreliable)" for name, reliability in pairs if reliability < _RELIABLE}

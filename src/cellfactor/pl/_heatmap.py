@@ -20,9 +20,17 @@ _MOST_NUMBERED = 16  # beyond this many rows or columns, cells are too small to 
 
 
 def draw_heatmap(
-    ax: Axes | None, table: pd.DataFrame, cmap: Colormap, *, xlabel: str, ylabel: str, meaning: str, genes: bool = False
+    ax: Axes | None,
+    table: pd.DataFrame,
+    cmap: Colormap,
+    *,
+    xlabel: str,
+    ylabel: str,
+    meaning: str,
+    genes: bool = False,
+    lowest: float = 0,
 ) -> Canvas:
-    """Draw values from 0 to 1. With `genes` as its columns, they are named in italics and hold no numbers."""
+    """Draw values up to 1. With `genes` as its columns, they are named in italics and hold no numbers."""
     numbered = not genes and max(table.shape) <= _MOST_NUMBERED
     cell_width, cell_height = (0.4, 0.4) if numbered else (0.17, 0.17 if len(table) > _MOST_NUMBERED else 0.3)
     width = max(table.shape[1] * cell_width, 1.5) + 0.065 * max(map(len, table.index)) + 1.4
@@ -31,7 +39,7 @@ def draw_heatmap(
     (panel,) = canvas.axes
 
     values = table.to_numpy()
-    image = panel.imshow(values, cmap=cmap, vmin=0, vmax=1, aspect="auto", interpolation="none", origin="upper")
+    image = panel.imshow(values, cmap=cmap, vmin=lowest, vmax=1, aspect="auto", interpolation="none", origin="upper")
     slant: Literal["italic", "normal"] = "italic" if genes else "normal"
     panel.set_xticks(range(table.shape[1]), table.columns, rotation=90, fontsize=8, style=slant, parse_math=False)
     panel.set_yticks(range(table.shape[0]), table.index, fontsize=8, parse_math=False)
@@ -39,9 +47,9 @@ def draw_heatmap(
     panel.set_ylabel(ylabel, fontsize=9)
     panel.tick_params(length=0)
     if numbered:
-        for row, column in np.argwhere(values >= 0.005):
+        for row, column in np.argwhere(np.abs(values) >= 0.005):
             value = values[row, column]
-            ink = "white" if np.mean(cmap(value)[:3]) < 0.55 else "black"
+            ink = "white" if np.mean(cmap(image.norm(value))[:3]) < 0.55 else "black"
             panel.text(column, row, f"{value:.2f}", ha="center", va="center", fontsize=8, color=ink)
     canvas.colorbar(panel, image, meaning)
     return canvas

@@ -12,7 +12,7 @@ from cellfactor._docs import shared_arguments
 from cellfactor._names import UNKNOWN
 from cellfactor.pl._canvas import Canvas, set_title
 from cellfactor.pl._colors import GREY, fit_colors
-from cellfactor.pl._columns import choose_factors, obs_column, obs_groups
+from cellfactor.pl._columns import choose_factors, marked_names, obs_column, obs_groups
 from cellfactor.pl._sections import read_sections
 from cellfactor.results import read_fit
 
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 _KINDS = ["panels", "pies", "dominant", "entropy"]
 _OTHER, _OTHER_COLOR = "Other types", "#e8e8e8"
+_FEW_TYPES, _THINNEST = 8, 0.1
 
 
 @shared_arguments
@@ -43,6 +44,8 @@ def spatial_proportions(
     library_id: str | Sequence[str] | None = None,
     img: bool | str = True,
     size: float = 1.0,
+    alpha: float | tuple[float, float] = 1.0,
+    min_share: float | None = None,
     cmap: str | Colormap = "viridis",
     vmax: float | None = None,
     ncols: int | None = None,
@@ -53,7 +56,8 @@ def spatial_proportions(
     """Map the composition of each spot, over the tissue image where there is one.
 
     Each section gets panels of its own, with y running downwards as in the image. Sections whose spots differ in a
-    third coordinate are drawn in 3-D. Spots with no counts are grey.
+    third coordinate are drawn in 3-D. Spots with no counts are grey. A type whose map is mostly noise, with a
+    reliability under 0.5, is marked as unreliable.
 
     Parameters
     ----------
@@ -65,7 +69,7 @@ def spatial_proportions(
         ``"panels"``: each type's proportion, in a panel of its own. ``"pies"``: each spot as a pie. ``"dominant"``:
         each spot's commonest type. ``"entropy"``: how mixed each spot is.
     types
-        The types to draw, by default all. ``"pies"`` and ``"dominant"`` pool the rest in a pale colour.
+        The types to draw, by default those present. ``"pies"`` and ``"dominant"`` pool the rest in a pale colour.
     spatial_key
         The key of ``obsm`` with the positions, by default the fit's.
     library_key
@@ -76,6 +80,11 @@ def spatial_proportions(
         Whether to draw the section's image from ``uns["spatial"]``, or which one, such as ``"lowres"``.
     size
         A factor on the diameter of the spots.
+    alpha
+        The spots' opacity, from 0 to 1. For ``"panels"`` and ``"entropy"``, a pair such as ``(0, 1)`` runs from the
+        lowest value to the highest, so that the histology shows where a type is not.
+    min_share
+        The thinnest slice of a pie; thinner ones are pooled. By default 0.1 with more than eight types, and else 0.
     cmap
         The colour map for ``"panels"`` and ``"entropy"``.
     vmax
@@ -101,12 +110,19 @@ def spatial_proportions(
     chosen = choose_factors(fit, types, "types")
     if size <= 0 or (vmax is not None and vmax <= 0):
         raise ValueError(f"`size` is {size} and `vmax` is {vmax}. Pass positive numbers.")
-    cmap = plt.get_cmap(cmap)
+    alphas = np.atleast_1d(alpha)
+    if len(alphas) > (2 if kind in {"panels", "entropy"} else 1) or not ((alphas >= 0) & (alphas <= 1)).all():
+        raise ValueError(f"`alpha` is {alpha}. Pass a number from 0 to 1 or, for panels and entropy, two of them.")
+    if min_share is None:
+        min_share = _THINNEST if len(chosen) > _FEW_TYPES else 0
+    if not 0 <= min_share < 1:
+        raise ValueError(f"`min_share` is {min_share}. Pass a proportion, from 0 to under 1.")
+    cmap, marked = plt.get_cmap(cmap), marked_names(fit)
 
     # Each row of panels draws one of these.
     lost = f"Run `cf.tl.snmf_deconvolve` again to restore it, or pass another `kind` than {kind!r}."
     if kind == "panels":
-        layers = {name: fit.scores[:, fit.factors.index(name)] for name in chosen}
+        layers = {marked.get(name, name): fit.scores[:, fit.factors.index(name)] for name in chosen}
     elif kind == "entropy":
         layers = {"": obs_column(adata, f"{key}_entropy", lost).to_numpy()}
     elif kind == "dominant":
@@ -140,22 +156,27 @@ def spatial_proportions(
         panel_size=(inches * shape + 0.5, inches / shape + 0.3),
         projection="3d" if in_3d else None,
     )
-    if kind == "pies":
-        _draw_pies(canvas, sections, fit, chosen, fit_colors(adata, fit))
-    elif kind == "dominant":
-        labels = layers[""]
-        if types is not None:
-            labels = np.where(np.isin(labels, [*chosen, UNKNOWN]), labels, _OTHER)
-        _draw_labels(canvas, sections, labels, fit_colors(adata, fit))
+    if kind in {"pies", "dominant"}:
+        colors = {**fit_colors(adata, fit), _OTHER: _OTHER_COLOR}
+        rgba = dict(zip(colors, to_rgba_array(list(colors.values()), alphas[0]), strict=True))
+        if kind == "pies":
+            shown = _draw_pies(canvas, sections, _slices(fit, chosen, min_share), rgba)
+        else:
+            labels = (
+                layers[""] if types is None else np.where(np.isin(layers[""], [*chosen, UNKNOWN]), layers[""], _OTHER)
+            )
+            shown = _draw_labels(canvas, sections, labels, rgba)
+        canvas.legend({marked.get(name, name): colors[name] for name in shown})
     else:
         drawn = np.concatenate([section.rows[~fit.empty[section.rows]] for section in sections])
         panels = iter(canvas.axes)
         for values in layers.values():
             scale = ScalarMappable(Normalize(0, vmax or values[drawn].max(initial=0) or 1), cmap)
-            colors = np.where(fit.empty[:, None], to_rgba(GREY), scale.to_rgba(values))
+            fills = np.where(fit.empty[:, None], to_rgba(GREY), scale.to_rgba(values))
+            fills[:, 3] = np.interp(values * ~fit.empty, scale.get_clim(), alphas[[0, -1]])
             for section in sections:
                 panel = next(panels)
-                section.draw_spots(panel, colors[section.rows])
+                section.draw_spots(panel, fills[section.rows])
             canvas.colorbar(panel, scale, "Entropy" if kind == "entropy" else "")
     titles = [(name, section.name if len(sections) > 1 else "") for name in layers for section in sections]
     for panel, parts in zip(canvas.axes, titles, strict=True):
@@ -163,25 +184,24 @@ def spatial_proportions(
     return canvas.finish(show, return_fig)
 
 
-def _draw_pies(canvas: Canvas, sections: list[Section], fit: Fit, chosen: list[str], colors: dict[str, str]) -> None:
-    filled = ~fit.empty
-    slices = {name: fit.scores[:, fit.factors.index(name)] * filled for name in chosen}
-    if len(chosen) < len(fit.factors):
-        slices[_OTHER] = fit.scores[:, ~np.isin(fit.factors, chosen)].sum(axis=1) * filled
-    if fit.empty.any():
-        slices[UNKNOWN] = fit.empty.astype(np.float32)
-    shown = {name: colors.get(name, _OTHER_COLOR) for name in slices}
-    shares = np.column_stack(list(slices.values()))
-    for panel, section in zip(canvas.axes, sections, strict=True):
-        section.draw_pies(panel, shares[section.rows], to_rgba_array(list(shown.values())))
-    canvas.legend(shown)
+def _slices(fit: Fit, chosen: list[str], min_share: float) -> pd.DataFrame:
+    """Return spots by slices. What is thin or not chosen is pooled, and an empty spot is all unknown."""
+    shares = pd.DataFrame(fit.scores * ~fit.empty[:, None], columns=fit.factors)
+    slices = shares[chosen].where(shares[chosen] >= min_share, 0)
+    slices[UNKNOWN] = slices.get(UNKNOWN, 0) + fit.empty
+    slices[_OTHER] = shares.sum(axis=1) + fit.empty - slices.sum(axis=1)
+    return slices.loc[:, slices.max() > 1e-3]
 
 
-def _draw_labels(canvas: Canvas, sections: list[Section], labels: np.ndarray, colors: dict[str, str]) -> None:
-    colors = {**colors, _OTHER: _OTHER_COLOR}
-    codes = pd.Index(list(colors)).get_indexer(labels)
-    rgba = to_rgba_array(list(colors.values()))
+def _draw_pies(canvas: Canvas, sections: list[Section], slices: pd.DataFrame, rgba: dict[str, np.ndarray]) -> list[str]:
     for panel, section in zip(canvas.axes, sections, strict=True):
-        section.draw_spots(panel, rgba[codes[section.rows]])
+        section.draw_pies(panel, slices.to_numpy()[section.rows], np.array([rgba[name] for name in slices]))
+    return list(slices)
+
+
+def _draw_labels(canvas: Canvas, sections: list[Section], labels: np.ndarray, rgba: dict[str, np.ndarray]) -> list[str]:
+    fills = np.array(list(rgba.values()))[pd.Index(list(rgba)).get_indexer(labels)]
+    for panel, section in zip(canvas.axes, sections, strict=True):
+        section.draw_spots(panel, fills[section.rows])
     present = {name for section in sections for name in labels[section.rows]}
-    canvas.legend({name: color for name, color in colors.items() if name in present})
+    return [name for name in rgba if name in present]

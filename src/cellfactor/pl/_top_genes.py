@@ -46,8 +46,8 @@ def top_genes(
     n_genes
         Genes for each factor.
     factors
-        The factors or types to draw. By default all, but for the types that an annotation found absent. `"Unknown"`
-        stands for each of its unknown populations.
+        The factors or types to draw. By default all, but for the types that the fit found absent. For an annotation,
+        `"Unknown"` stands for each of the unknown populations.
     ncols
         Panels in a row.
     {shared}

@@ -26,7 +26,11 @@ def _to_version_2(record: Record) -> Record:
     return {**record, "method": method, "params": params, "model": model, "gene_names": gene_names}
 
 
-_STEPS = [_to_version_2]
+def _to_version_3(record: Record) -> Record:
+    return record  # it added arrays that a model may lack
+
+
+_STEPS = [_to_version_2, _to_version_3]
 FORMAT_VERSION = len(_STEPS) + 1
 
 

@@ -41,6 +41,10 @@ class Counts:
     """The prior on the squared Hellinger distance between linked rows' shares, in counts for each unit of weight."""
     score_penalty: Array = None
     """The penalty for a count on each factor, in nats."""
+    score_prior: Array = None
+    """The counts that each row has of each factor before its own are seen."""
+    loading_prior: Array = None
+    """Genes by factors: the counts that each factor has before the matrix is seen."""
     n_fixed: int = 0
     """The leading factors whose loadings stay as they start."""
 
@@ -70,7 +74,12 @@ class Counts:
 
         pull = ratio.rows
         if learning:
-            moved = multiply(xp, loadings, ratio.columns, gene_push + TINY)
+            gene_pull = ratio.columns
+            if (prior := self.loading_prior) is not None:
+                sizes = column_sums(xp, prior)
+                gene_pull, gene_push = gene_pull + prior / loadings, gene_push + sizes
+                loss = loss + inner(prior, xp.log(prior / (sizes * loadings)) - 1) + inner(sizes, loadings)
+            moved = multiply(xp, loadings, gene_pull, gene_push + TINY)
             if self.n_fixed:
                 moved[:, : self.n_fixed] = loadings[:, : self.n_fixed]
             if not self.alternate:
@@ -84,6 +93,8 @@ class Counts:
             pull, row_push = self.mixing.collect(pull), self.mixing.row_sums * row_push
 
         counts = scores * pull
+        if self.score_prior is not None:
+            counts, loss = counts + self.score_prior, loss - inner(self.score_prior, xp.log(scores / self._depths))
         if self.score_penalty is not None:
             row_push, loss = row_push + self.score_penalty, loss + inner(self.score_penalty, scores)
         if self.graph is not None or self.targets is not None:

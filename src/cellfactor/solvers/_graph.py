@@ -31,6 +31,12 @@ class Graph:
         links.data = links.data * float(links.shape[0] / links.data.sum(dtype=float))
         return cls(links, device)
 
+    @property
+    def n_neighbours(self) -> float:
+        """The number of equal links that would average out as much noise as a usual row's do."""
+        squares = self.adjacency.map_values(self.adjacency.xp.square).row_sums().sum()
+        return float((self.degrees**2).sum() / squares)
+
     def roughness(self, scores: Array) -> Array:
         """Return `Tr(Hᵀ L H)`."""
         return inner(self.degrees * scores - self.adjacency.dot(scores), scores)

@@ -67,8 +67,6 @@ def annotate_anmf(
         Cells by genes: counts, CPM, TPM or log-normalised values.
     labels_key
         A column of `obs` with the types of some cells. Missing values, `"Unknown"`, `"NA"` and the like are no label.
-    reference
-        Labelled cells from another experiment, or a table of profiles with genes as its rows and types as its columns.
     reference_labels_key
         The column of `reference.obs` with the cell types, or several from coarse to fine, which make a hierarchy.
     reference_batch_key
@@ -135,7 +133,7 @@ def annotate_anmf(
     >>> cf.tl.annotate_anmf(adata, reference=atlas, reference_labels_key="cell_type")  # doctest: +SKIP
     """
     is_table = isinstance(reference, pd.DataFrame)
-    check_objects(adata, None if is_table else reference, gene_symbols)
+    check_objects(adata, reference, gene_symbols)
     check_target(adata, key_added, "anmf", copy)
     chosen = choose_flavor(
         annotation.FLAVORS,

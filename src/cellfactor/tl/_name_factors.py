@@ -23,7 +23,7 @@ def name_factors(
     adata: AnnData,
     markers: Markers | str | None = None,
     *,
-    reference: AnnData | None = None,
+    reference: AnnData | pd.DataFrame | None = None,
     reference_labels_key: str | None = None,
     reference_layer: str | None = None,
     orthologues: Orthologues | None = None,
@@ -36,9 +36,9 @@ def name_factors(
     A factor takes the type with its highest score, and keeps its name if none reaches 0.4. Where several match one
     type, the best is `"B"` and the next `"B_2"`. The proportions do not change, and stay shares of RNA.
 
-    Scores run from -1 to 1, over the genes of the fit. For markers, a score is how far the factor's loadings exceed the
-    other factors' mean, each marker's largest being one. For a reference, it is the correlation between the factor's
-    share of each gene and the type's, in which a gene's platform effect cancels. With both, it is their mean.
+    Scores run from -1 to 1, over the genes of the fit. For markers, a score is how much more of a type's list is on
+    than of the other lists. For a reference, it is the correlation between the factor's share of each gene and the
+    type's, in which a gene's platform effect cancels. With both, it is their mean.
 
     Parameters
     ----------
@@ -54,7 +54,7 @@ def name_factors(
     -------
     A copy if `copy` is set, else `None`. It writes:
 
-    `obsm["snmf_proportions"]`, `varm["snmf_loadings"]`, `obs["snmf"]`, `uns["snmf"]["factors"]`
+    `obsm["snmf_proportions"]`, `obsm["snmf_errors"]`, `varm["snmf_loadings"]`, `obs["snmf"]`, `uns["snmf"]["factors"]`
         The new names, in the same order and with the same colours.
     `uns["snmf"]["match_scores"]`
         A table of factors by types.

@@ -48,8 +48,8 @@ def project(
 ) -> AnnData | None:
     """Apply a fit of any tool to new cells or spots, to give them the same factors.
 
-    Loadings stay fixed. A default annotation keeps its evidence instead, and judges the new cells by it, so that those
-    of a type that it never saw are `"Unknown"`.
+    Loadings stay fixed. A default annotation, or a deconvolution with named types, judges the new data by what it
+    learned instead, so that a type that it never saw is `"Unknown"`.
 
     Genes are matched by name. Those that `adata` lacks are left out, not read as zeros; it must have a fifth of them.
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from cellfactor.geometry import excess_variation, neighbor_count, subgraph, top_genes
+from cellfactor.geometry import TRANSCRIPTOME, excess_variation, neighbor_count, subgraph, top_genes
 from cellfactor.kernels import CPU
 from cellfactor.methods import Settings, by_gene
 from cellfactor.methods.annotation._atlas import Atlas
@@ -20,7 +20,7 @@ from cellfactor.methods.annotation._markers import match_markers
 from cellfactor.methods.annotation._mixture import Mixture
 from cellfactor.methods.annotation._model import Annotation, AnnotationModel
 from cellfactor.methods.annotation._naming import Naming
-from cellfactor.methods.annotation._populations import TRANSCRIPTOME, Populations, Profiles, find_populations
+from cellfactor.methods.annotation._populations import Populations, Profiles, find_populations
 from cellfactor.methods.annotation._reference import Examples
 from cellfactor.methods.annotation._sketch import Sketch
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cellfactor.geometry import bisecting_kmeans, neighbor_links, unit_rows
+from cellfactor.geometry import TRANSCRIPTOME, bisecting_kmeans, neighbor_links, unit_rows
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from cellfactor.geometry import Expression, Floats
     from cellfactor.kernels import Device
 
-TRANSCRIPTOME = 10_000  # genes. From this many on, a level is counts per 10,000; a panel's are put on the same scale
 POPULATIONS = 1.0  # times the root of the number of cells, so that their number and their depth both grow
 FEW_CELLS = 10.0  # a group of this many has half a say in what is usual
 HALF_ON = 0.45  # the level at which a gene is half on

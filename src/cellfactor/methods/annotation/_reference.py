@@ -11,17 +11,19 @@ from scipy.stats import chi2
 
 from cellfactor.geometry import (
     SKETCH_SIZE,
+    TRANSCRIPTOME,
     bisecting_kmeans,
     fair_rows,
     group_means,
     random_rows,
     renumbered,
     unit_rows,
+    without_studies,
 )
 from cellfactor.methods.annotation._atlas import Atlas
 from cellfactor.methods.annotation._cells import Embedded, effective_counts
 from cellfactor.methods.annotation._discriminant import Linear, corrected, gaussian_classes
-from cellfactor.methods.annotation._populations import FEW_CELLS, TRANSCRIPTOME, Populations, Profiles
+from cellfactor.methods.annotation._populations import FEW_CELLS, Populations, Profiles
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -30,7 +32,6 @@ if TYPE_CHECKING:
     from cellfactor.methods import Reference
 
 _CELLS_A_TYPE = 50  # beside a random sample of the cells, which would miss the rare types
-_PRIOR_COUNTS = 5.0  # a gene needs more counts than this in a study before its effect there leaves one
 
 
 def example_rows(labels: NDArray[np.intp], rng: np.random.Generator) -> NDArray[np.bool_]:
@@ -66,7 +67,8 @@ class Examples:
             whole, counts=whole.counts.take_columns(reference.columns[shared]).persist(), genes=sample.genes[shared]
         )
         if reference.batches is not None:
-            cells = _without_studies(cells, classes, renumbered(reference.batches[chosen]))
+            studies = renumbered(reference.batches[chosen])
+            cells = replace(cells, counts=without_studies(cells.counts, classes, studies))
         # The shared genes hold the same share of the counts on both sides, even if one side is a panel.
         totals = sample.counts.device.to_host(sample.counts.column_sums())
         share = max(totals[shared].sum() / totals.sum(), 1e-3)
@@ -113,18 +115,3 @@ def _confounded(points: Floats, classes: NDArray[np.intp]) -> Floats:
     same = (squares < chi2.isf(0.001, points.shape[1])) & (np.minimum(sizes, sizes[:, None]) >= FEW_CELLS)
     shares = (same | np.eye(len(sizes), dtype=bool)) * sizes
     return (shares / shares.sum(axis=1, keepdims=True)).astype(np.float32)
-
-
-def _without_studies(cells: Expression, classes: NDArray[np.intp], studies: NDArray[np.intp]) -> Expression:
-    """Divide out each gene's effect in each study, as far as the types that studies share can show it."""
-    device, n_studies = cells.counts.device, studies.max() + 1
-    by_class, by_study = Profiles.of(cells, classes, classes.max() + 1), Profiles.of(cells, studies, n_studies)
-    depths = np.zeros((n_studies, len(by_class.sizes)))
-    np.add.at(depths, (studies, classes), device.to_host(cells.counts.row_sums()))
-    effects = np.ones_like(by_study.counts)
-    for _ in range(10):
-        rates = by_class.counts / (depths.T @ effects + 1e-9)
-        effects = (by_study.counts + _PRIOR_COUNTS) / (depths @ rates + _PRIOR_COUNTS)
-    return replace(
-        cells, counts=cells.counts.scale_groups(device.xp.asarray(studies), device.floats(1 / effects)).persist()
-    )

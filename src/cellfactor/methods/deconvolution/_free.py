@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from cellfactor.kernels import TINY
-from cellfactor.methods.deconvolution._slide import standardized
-from cellfactor.solvers import Batches, Factors, LeastSquares, Stop, make_start, merge_types, with_spares
+from cellfactor.methods.deconvolution._slide import briefly, standardized
+from cellfactor.solvers import Batches, Factors, LeastSquares, Stop, make_start, merge_types, truncated_svd, with_spares
 
 if TYPE_CHECKING:
     from cellfactor.kernels import Matrix
@@ -20,17 +19,46 @@ if TYPE_CHECKING:
 _SPARE = 0.3
 _BLEND = 0.3
 _TRIAL = 30
+_LEARNING = 50
+PATTERNED = 0.25  # the correlation between neighbours from which an axis of the data has a spatial pattern
+BURST = 5e-5  # of the matrix: an axis with no pattern that rests on less is a few genes in a few cells, and no type
 
 
 def find_types(slide: Slide, rank: int, rng: np.random.Generator, stop: Stop) -> tuple[Counts, Factors, int]:
     """Return the solver, its start, and the iterations that finding it took."""
-    matrix, device = slide.matrix, slide.matrix.device
-    batches = Batches(matrix, slide.sections) if slide.sections.any() else None
+    if not _has_bursts(slide, rank, rng):
+        return _merged_start(slide, rank, rng, stop)
+    # Bursts of a few genes in single cells would take factors from the types. Neighbours do not share those.
+    smoothed = slide.sketch(rng, smoothed=True)
+    solver, start, n_iter = _merged_start(smoothed, rank, rng, stop)
+    run = solver.run(start).advance(briefly(stop, _LEARNING))
+    solver = slide.solver(batches=_batches(slide), n_fixed=rank)
+    return solver, slide.start(smoothed.signatures(run.state)), n_iter + run.n_iter
+
+
+def _has_bursts(slide: Slide, rank: int, rng: np.random.Generator) -> bool:
+    """Say whether the tissue has a pattern, and yet one of its main axes is a burst."""
+    if slide.graph is None or slide.tau == 1 or not 1 < rank < min(slide.matrix.shape) // 2:
+        return False
+    axes = truncated_svd(standardized(slide.matrix)[0], rank + 1, rng)
+    scores, loadings = axes.scores[:, 1:], axes.loadings[:, 1:]  # the first is depth
+    scores = scores - scores.mean(axis=0)
+    moran = (scores * slide.graph.adjacency.dot(scores)).sum(axis=0) / ((scores * scores).sum(axis=0) + TINY)
+    spots, genes = ((side**2).mean(axis=0) ** 2 / ((side**4).mean(axis=0) + TINY) for side in (scores, loadings))
+    return bool(moran.max() > PATTERNED and ((moran < PATTERNED) & (spots * genes < BURST)).any())
+
+
+def _batches(slide: Slide) -> Batches | None:
+    return Batches(slide.matrix, slide.sections) if slide.sections.any() else None
+
+
+def _merged_start(slide: Slide, rank: int, rng: np.random.Generator, stop: Stop) -> tuple[Counts, Factors, int]:
+    matrix, batches = slide.matrix, _batches(slide)
     solver = slide.solver(batches=batches)
     wider = with_spares(rank, math.ceil(_SPARE * rank), min(matrix.shape) * 4 // 5)
     start = _start(matrix if batches is None else batches.levelled(matrix).persist(), wider, rng)
-    run = solver.run(start).advance(replace(stop, max_iter=min(stop.max_iter, _TRIAL)))
-    return solver, merge_types(device, run.state[:2], rank), run.n_iter
+    run = solver.run(start).advance(briefly(stop, _TRIAL))
+    return solver, merge_types(matrix.device, run.state[:2], rank), run.n_iter
 
 
 def _start(matrix: Matrix, rank: int, rng: np.random.Generator) -> Factors:

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cellfactor._names import column_name, type_key
+from cellfactor._names import UNKNOWN, column_name, type_key
+from cellfactor.geometry import TRANSCRIPTOME, marker_scores
 from cellfactor.kernels import TINY
-from cellfactor.methods.deconvolution._signatures import reference_signatures
+from cellfactor.methods.deconvolution._reference import Types
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -26,28 +27,27 @@ def match_scores(loadings: Floats, evidence: Evidence) -> NDArray[np.float64]:
     totals, votes = np.zeros((loadings.shape[1], n_types)), np.zeros(n_types)
     if evidence.markers is not None:
         known = (evidence.markers[fitted] > 0).any(axis=0)
-        totals[:, known] += _marker_scores(loadings[fitted], evidence.markers[fitted][:, known])
+        totals[:, known] += _marker_scores(loadings, evidence.markers, evidence.n_absent)[:, known]
         votes += known
     if evidence.reference is not None:
         shared = np.flatnonzero(fitted & (evidence.reference.columns >= 0))
         if not len(shared):
             raise ValueError("The reference has none of the genes in the fit. Pass one with all of its genes.")
-        signatures = reference_signatures(evidence.reference, shared, n_types)
-        known = signatures.any(axis=0)
-        if known.sum() < 2:
+        reference = Types.of(evidence.reference, shared)
+        if len(reference.places) < 2:
             raise ValueError("The reference has fewer than two types to compare. Pass one with more, or only markers.")
-        totals[:, known] += _reference_scores(loadings[shared], signatures[:, known])
-        votes += known
+        totals[:, reference.places] += _reference_scores(loadings[shared], reference.profiles)
+        votes[reference.places] += 1
     return totals / np.maximum(votes, 1)
 
 
-def _marker_scores(loadings: Floats, markers: Floats) -> Floats:
-    levels = loadings / (loadings.sum(axis=0) + TINY)
-    levels /= levels.max(axis=1, keepdims=True) + TINY
-    others = (levels.sum(axis=1, keepdims=True) - levels) / max(levels.shape[1] - 1, 1)
-    # A marker that several types share says less about each.
-    weights = markers / np.maximum((markers > 0).sum(axis=1, keepdims=True), 1)
-    return ((levels - others).T @ weights / weights.clip(0).sum(axis=0)).clip(-1, 1)
+def _marker_scores(loadings: Floats, markers: Floats, n_absent: Floats) -> Floats:
+    """Count as half off a marker that the fit left out, since it was silent or hardly varied."""
+    fitted, n_factors = loadings.any(axis=1), loadings.shape[1]
+    depth = np.sqrt(fitted.sum() * min(len(loadings), TRANSCRIPTOME))  # between their number's share and all counts
+    n_missing = (markers[~fitted] > 0).sum(axis=0) + n_absent * (len(loadings) >= TRANSCRIPTOME)
+    levels = loadings[fitted] / (loadings.sum(axis=0) + TINY) * depth
+    return np.tanh(marker_scores(levels, np.full(n_factors, 1 / n_factors), markers[fitted], n_missing / 2).strength)
 
 
 def _reference_scores(loadings: Floats, signatures: Floats) -> Floats:
@@ -68,7 +68,7 @@ def matched_names(factors: list[str], types: list[str], scores: NDArray[np.float
     def spelling(name: str) -> str:
         return type_key(column_name(name))
 
-    best, names = scores.max(axis=1), list(factors)
+    best, names = np.where(np.equal(factors, UNKNOWN), -1, scores.max(axis=1)), list(factors)
     taken = {spelling(name) for name, score in zip(factors, best, strict=True) if score < MIN_SCORE}
     reserved = set(map(spelling, types))  # a second "T" must not pass for the type "T_2"
     for at in np.argsort(-best, kind="stable")[: (best >= MIN_SCORE).sum()]:

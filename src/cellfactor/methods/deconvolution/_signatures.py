@@ -1,75 +1,49 @@
-"""Each named type's expected counts: from a reference, or from the spots that its markers single out."""
+"""What the spots are shared among."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cellfactor.geometry import SKETCH_SIZE, TARGET_SUM, marker_scores, neighborhoods, random_rows
 from cellfactor.kernels import TINY, Term
+from cellfactor.methods.deconvolution._slide import DAMPING
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from cellfactor.geometry import Floats
-    from cellfactor.kernels import Matrix
-    from cellfactor.methods import Reference
+    from cellfactor.methods.deconvolution._slide import Slide
 
-_PRIOR_CELLS = 0.5  # of the mean profile in each type, so that no gene rules a type out
+MOST_UNKNOWN = 4  # signatures that make up "Unknown"
+UNKNOWN_NATS = 0.02  # that a count must gain before a signature with no name takes it from the named ones
+IDLE_NATS = 0.3  # the same for a free factor that was asked for, and found nothing to explain
 _REGRESSION_STEPS = 15
 
 
-def reference_signatures(reference: Reference, columns: NDArray[np.intp], n_types: int) -> Floats:
-    """Return genes by types: the counts of a typical cell. A type that the reference lacks gets zeros."""
-    cells = reference.expression.counts.take_columns(reference.columns[columns])
-    device, totals = cells.device, cells.row_sums()
-    labels = device.xp.asarray(reference.labels)
-    # Each cell counts once, however deep it is.
-    profiles = device.to_host(cells.scale_rows(1 / (totals + TINY)).group_sums(labels, n_types))
-    profiles = profiles + _PRIOR_CELLS * profiles.sum(axis=0) / len(reference.labels)
-    n_cells = np.bincount(reference.labels, minlength=n_types)
-    sizes = np.bincount(reference.labels, device.to_host(totals), n_types) / np.maximum(n_cells, 1)
-    return (profiles.T / (profiles.sum(axis=1) + TINY) * sizes).astype(np.float32)
+@dataclass(frozen=True, kw_only=True)
+class Signatures:
+    """The profiles that make up the factors. An absent type has none, and `"Unknown"` may have several."""
+
+    profiles: Floats
+    """Genes by signatures: the counts of a typical cell, where its size is known."""
+    owners: NDArray[np.intp]
+    """Each one's factor, or -1 for `"Unknown"`."""
+    abundances: Floats
+    """Their rough shares of the counts."""
+    penalties: Floats
+    """In nats for a count of each."""
+    variants: Floats
+    """Genes by other profiles that the named types are known to have."""
+    relevance: Floats
+    """How far each gene tells the signatures apart, from 0 to 1."""
+    damping: float = DAMPING
 
 
-def specificity(signatures: Floats, totals: Floats) -> Floats:
-    """Score genes by how unevenly the types express them, and by how well both datasets measure them."""
-    shares = signatures[:, signatures.any(axis=0)] / signatures.sum(axis=0)[signatures.any(axis=0)]
-    mean = shares.mean(axis=1)
-    ratios = (shares + TINY) / (mean[:, None] + TINY)
-    scores = np.sqrt(np.minimum(mean, totals / totals.sum())) * (ratios * np.log(ratios)).mean(axis=1)
-    return np.where(mean > 0, scores / (scores.max() + TINY) * 1e3, -np.inf)
-
-
-def marker_shortfalls(matrix: Matrix, markers: Floats, rng: np.random.Generator) -> Floats:
-    """Say, from 0 to 1, how far each type's best spots fall short of a typical spot's match to its own markers."""
-    sample = matrix.take_rows(random_rows(matrix.shape[0], SKETCH_SIZE, rng))
-    logged = sample.scale_rows(TARGET_SUM / (sample.row_sums() + TINY)).map_values(matrix.xp.log1p)
-    types, matches = marker_scores(neighborhoods(logged, np.zeros(sample.shape[0], np.intp), None, 3, rng), markers)
-    shortfalls = np.ones(markers.shape[1], np.float32)
-    shortfalls[types] = 1 - np.sort(matches, axis=0)[-3:].mean(axis=0)
-    return shortfalls.clip(0, 1)
-
-
-def marker_shares(matrix: Matrix, markers: Floats, *, rest: bool) -> Floats:
-    """Guess each spot's proportions from its markers alone. `rest` adds a column for all other types."""
-    device = matrix.device
-    depths = matrix.row_sums() + TINY
-    means = device.to_host(matrix.tdot(1 / depths[:, None])) / matrix.shape[0]
-    weights = markers / np.maximum((markers > 0).sum(axis=1, keepdims=True), 1) / np.sqrt(means + TINY)
-    levels = device.to_host(matrix.dot(device.floats(weights * (means > 0))) / depths[:, None]).clip(0)
-    levels -= levels.min(axis=0)
-    levels /= np.quantile(levels, 0.995, axis=0) + TINY
-    if rest:
-        levels = np.column_stack([levels, (1 - levels.sum(axis=1)).clip(0)])
-    odds = np.minimum(levels, 2) ** 2 + 1e-4
-    return odds / odds.sum(axis=1, keepdims=True)
-
-
-def regressed_signatures(matrix: Matrix, shares: Floats) -> Floats:
-    """Return genes by types: the loadings, each summing to one, that best explain the spots given their shares."""
-    device = matrix.device
+def regressed_signatures(slide: Slide, shares: Floats) -> Floats:
+    """Return genes by types: the profiles, each summing to one, that best explain the spots given their shares."""
+    matrix, device = slide.counts, slide.counts.device
     scores = device.floats(shares) * matrix.row_sums()[:, None]
     exposure = scores.sum(axis=0) + TINY
     loadings = device.xp.ones((matrix.n_columns, shares.shape[1]), np.float32)

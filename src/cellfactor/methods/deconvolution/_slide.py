@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy import sparse
 
-from cellfactor.kernels import TINY
+from cellfactor.geometry import SKETCH_SIZE, random_rows, renumbered, row_shares
+from cellfactor.kernels import TINY, as_matrix
 from cellfactor.solvers import Counts, Factors, Graph, truncated_svd
 
 if TYPE_CHECKING:
@@ -15,49 +18,110 @@ if TYPE_CHECKING:
 
     from cellfactor.geometry import Floats, Space
     from cellfactor.kernels import Array, Matrix
+    from cellfactor.solvers import State, Stop
 
-_PULL = 0.05  # only a small share of a spot's counts tell types apart, so the prior needs few counts to match them
+PULL = 0.1  # only a small share of a spot's counts tell types apart, so the prior needs few counts to match them
+DAMPING = 0.3  # the power of its total by which a gene counts for less, as high genes vary far beyond Poisson noise
+DEEP_ENOUGH = 150.0  # counts: signatures are not learned from spots with fewer, but from their neighbourhoods
+_MOST_HOPS = 4
+_AROUND = 0.8  # of a smoothed spot that comes from its neighbours
 
 
 @dataclass(frozen=True)
 class Slide:
-    """The spots, with each gene's counts multiplied by its weight."""
+    """The spots on the genes of a fit. Signatures are genes by types, on the host and on the scale of counts."""
 
-    matrix: Matrix
+    counts: Matrix
+    totals: Floats
+    """Each gene's."""
     weights: Floats
+    """What each gene's counts weigh in the likelihood."""
     sections: NDArray[np.intp]
-    graph: Graph | None
-    tau: float
+    graph: Graph | None = None
+    tau: float = 1.0
+    repeats: float = 1.0
+    """How many times each count appears, since the neighbourhoods of a sketch may overlap."""
 
     @classmethod
-    def of(
-        cls, counts: Matrix, weights: Floats, space: Space, tau: float | str, rank: int, rng: np.random.Generator
-    ) -> Slide:
+    def of(cls, counts: Matrix, space: Space, tau: float | str, rank: int, rng: np.random.Generator) -> Slide:
         """Link the spots, and choose `tau` if it is `"auto"`."""
         graph = None if (links := space.connectivities()) is None else Graph.between_rows(links, counts.device)
         del links  # it is as large as the graph
         tau = choose_tau(counts, graph, rank, rng) if tau == "auto" else float(tau)
-        return cls(counts.scale_columns(weights).persist(), weights, space.sections, graph, tau)
+        totals = counts.device.to_host(counts.column_sums())
+        return cls(counts, totals, np.ones_like(totals), space.sections, graph, tau)
+
+    @cached_property
+    def matrix(self) -> Matrix:
+        """The counts times their weights."""
+        return self.counts.scale_columns(self.weights).persist()
+
+    @cached_property
+    def depths(self) -> Array:
+        """A column: the sums of the rows of `matrix`."""
+        return self.matrix.row_sums()[:, None]
+
+    def weighted(self, relevance: Floats | float = 1, damping: float = DAMPING) -> Slide:
+        """Weigh the genes by their relevance, and against their totals."""
+        weights = relevance * (1 + self.totals / (np.median(self.totals) + TINY)) ** -damping
+        return replace(self, weights=(weights * self.totals.sum() / (weights @ self.totals)).astype(np.float32))
+
+    def sketch(self, rng: np.random.Generator, *, smoothed: bool = False) -> Slide:
+        """Pick the spots to learn signatures from. Shallow or `smoothed` ones take in their neighbours."""
+        device, chosen = self.counts.device, random_rows(len(self.sections), SKETCH_SIZE, rng)
+        depth = self.totals.sum() / len(chosen)
+        if self.graph is None or self.tau == 1 or not (smoothed or depth < DEEP_ENOUGH):
+            return self.rows(chosen)
+        mixes, around = (
+            sparse.identity(len(chosen), np.float32, "csr")[chosen],
+            row_shares(self.graph.adjacency.to_scipy()),
+        )
+        for _ in range(_MOST_HOPS):
+            mixes = row_shares((1 - _AROUND) * mixes + _AROUND * mixes @ around)
+            if depth * mixes.shape[0] / (mixes.data**2).sum() >= DEEP_ENOUGH:
+                break
+        # The scale is that of a sum of counts, which the priors and tests of noise take it for.
+        mixes, used = mixes * float(mixes.shape[0] / (mixes.data**2).sum()), mixes.getnnz(axis=0) > 0
+        counts = as_matrix(mixes[:, used] @ self.counts.take_rows(used).to_scipy(), device).persist()
+        totals = device.to_host(counts.column_sums())
+        repeats = max(float(totals.sum() / self.totals.sum()), 1)
+        return Slide(counts, totals, self.weights, renumbered(self.sections[chosen]), repeats=repeats)
+
+    def rows(self, chosen: NDArray[np.bool_]) -> Slide:
+        """Take some spots, with no graph."""
+        counts = self.counts.take_rows(chosen).rejoined()
+        totals = counts.device.to_host(counts.column_sums())
+        return Slide(counts, totals, self.weights, renumbered(self.sections[chosen]))
 
     def solver(self, **options: Any) -> Counts:
         """Return the count model, with the neighbours' pull that `tau` stands for."""
         if self.graph is None or self.tau == 1:
             return Counts(self.matrix, **options)
-        depth = float(self.matrix.row_sums().mean())
-        return Counts(self.matrix, graph=self.graph, graph_weight=_PULL * depth * (1 - self.tau) / self.tau, **options)
+        pull = PULL * float(self.depths.mean()) * (1 - self.tau) / self.tau
+        return Counts(self.matrix, graph=self.graph, graph_weight=pull, **options)
 
-    def even_start(self, loadings: Floats) -> Factors:
-        """Share each spot's counts equally among the factors, given loadings on the scale of counts."""
-        weighted = loadings * self.weights[:, None]
-        depths = self.matrix.row_sums()[:, None]
-        equal = self.matrix.xp.full(loadings.shape[1], 1 / loadings.shape[1], np.float32)
-        return Factors(depths * equal, self.matrix.device.floats(weighted / (weighted.sum(axis=0) + TINY)))
+    def start(self, signatures: Floats, shares: Array = None) -> Factors:
+        """Share each spot's counts among the signatures: equally, or mostly as given for the first of them."""
+        device, weighted = self.counts.device, signatures * self.weights[:, None]
+        scores = self.depths * device.xp.full(weighted.shape[1], 1 / weighted.shape[1], np.float32)
+        if shares is not None:
+            scores *= 0.3
+            scores[:, : shares.shape[1]] += 0.7 * self.depths * shares
+        return Factors(scores, device.floats(weighted / (weighted.sum(axis=0) + TINY)))
+
+    def signatures(self, state: State) -> Floats:
+        """Take the weights out of a fit's loadings. Each is then what one count of its score stands for."""
+        return self.counts.device.to_host(state.loadings) / self.weights[:, None]
 
 
-def gene_weights(totals: Floats) -> Floats:
-    """Let the most expressed genes count for less: they vary from cell to cell far more than Poisson noise allows."""
-    weights = (1 + totals / np.median(totals)) ** -0.3
-    return (weights * totals.sum() / (weights @ totals)).astype(np.float32)
+def row_proportions(scores: Array) -> Array:
+    """Scale each row to sum to one."""
+    return scores / (scores.sum(axis=1, keepdims=True) + TINY)
+
+
+def briefly(stop: Stop, n_iter: int) -> Stop:
+    """Shorten a fit that only prepares another."""
+    return replace(stop, max_iter=min(stop.max_iter, n_iter))
 
 
 def standardized(matrix: Matrix) -> tuple[Matrix, Array, Array]:
@@ -84,6 +148,13 @@ def choose_tau(matrix: Matrix, graph: Graph | None, rank: int, rng: np.random.Ge
     # The first axis is depth. A neighbour's score is put on this spot's depth, and the mean of several has noise too.
     around = graph.adjacency.dot(scores * by_row) / (graph.adjacency.dot(by_row * by_row) + TINY) * by_row
     spread = (((scores - around) * linked) ** 2).sum(axis=0)[1:] / linked.sum()
-    n_neighbours = float((graph.degrees[:, 0] ** 2).sum() / graph.adjacency.map_values(xp.square).row_sums().sum())
-    signal = 1 - noise * (1 + 1 / n_neighbours) / (matrix.device.to_host(spread) + TINY)
+    noises = _noise_on_axes(matrix.device.to_host((scores**2).mean(axis=0))[1:], noise, n_genes / n_spots)
+    signal = 1 - noises * (1 + 1 / graph.n_neighbours) / (matrix.device.to_host(spread) + TINY)
     return round(float(np.clip(signal.mean(), 0.05, 1)), 2)
+
+
+def _noise_on_axes(variances: Floats, noise: float, genes_a_spot: float) -> Floats:
+    """Return the part of each axis's variance that is noise, which a weak axis was partly chosen for (Paul 2007)."""
+    half = np.maximum(variances / max(noise, TINY) - 1 - genes_a_spot, 2 * genes_a_spot**0.5) / 2
+    signal = half + np.sqrt(np.maximum(half**2 - genes_a_spot, 0))
+    return variances * (signal + genes_a_spot) / (signal**2 + signal)
