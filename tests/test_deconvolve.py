@@ -159,3 +159,10 @@ def test_an_unusable_reference(spots):
     cells.var_names = [name if at < 5 else f"x{name}" for at, name in enumerate(cells.var_names)]
     with pytest.raises(ValueError, match="shares only 5 genes"):
         cf.tl.snmf_deconvolve(spots, **reference(cells))
+
+
+@pytest.mark.parametrize("mode", ["markers", "reference"])
+def test_sparse_bins_beyond_the_sketch(mode):
+    bins = thinned(planted_spots(76), 0.01)
+    cf.tl.snmf_deconvolve(bins, **({"markers": MARKERS} if mode == "markers" else reference()))
+    assert correlation(bins, TYPES) > 0.9

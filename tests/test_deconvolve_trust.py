@@ -167,3 +167,9 @@ def test_bulk_samples_need_no_positions(spots, n_samples):
     bulk = spots[30::28][:n_samples].copy()
     del bulk.obsm["spatial"]
     assert_allclose(shares(bulk, **reference()), bulk.obsm["truth"], atol=0.08)
+
+
+def test_free_factors_of_pure_noise_are_unreliable():
+    noise = ad.AnnData(np.random.default_rng(0).poisson(0.3, (200, 1500)).astype(np.float32))
+    cf.tl.snmf_deconvolve(noise, 4)
+    assert noise.uns["snmf"]["reliability"].max() < 0.5

@@ -11,7 +11,7 @@ from cellfactor.geometry._neighborhoods import (
     neighbor_links,
     neighborhoods,
 )
-from cellfactor.geometry._pca import pca
+from cellfactor.geometry._pca import noise_share, pca
 from cellfactor.geometry._selection import excess_variation, gene_moments, top_genes, variability
 from cellfactor.geometry._signatures import marker_scores
 from cellfactor.geometry._sketch import SKETCH_SIZE, draw_sketch, fair_rows, random_rows
@@ -42,6 +42,7 @@ __all__ = [
     "neighbor_distances",
     "neighbor_links",
     "neighborhoods",
+    "noise_share",
     "pca",
     "random_rows",
     "renumbered",

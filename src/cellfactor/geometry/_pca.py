@@ -42,3 +42,13 @@ def pca(logged: Matrix, rng: np.random.Generator) -> PCA:
     rank = max(1, min(_COMPONENTS, n_cells // 5, matrix.n_columns))
     components, axes = truncated_svd(matrix, rank, rng, groups=device.xp.ones((n_cells, 1), np.float32))
     return PCA(matrix, means.astype(np.float32), spreads, device.to_host(axes), device.to_host(components))
+
+
+def noise_share(variances: Floats, genes_a_row: Floats | float) -> Floats:
+    """Return the part of each axis's variance, in units of the noise's, that is noise.
+
+    It is more than one unit, because an axis that is learned from the same rows leans towards their noise (Paul 2007).
+    """
+    half = np.maximum(variances - 1 - genes_a_row, 2 * genes_a_row**0.5) / 2
+    signal = half + np.sqrt(np.maximum(half**2 - genes_a_row, 0)) + 1e-9
+    return np.minimum((signal + genes_a_row) / (signal**2 + signal), 1)

@@ -155,4 +155,5 @@ def _gamma_poisson_tile(
 
 
 def _extrapolate(xp: Any, new: Array, old: Array, momentum: Array) -> Array:
-    return xp.maximum(new * (new / old) ** momentum, FLOOR)
+    # NumPy vectorises these two on every CPU, and a power on few.
+    return xp.maximum(new * xp.exp(xp.log(new / old) * momentum), FLOOR)

@@ -37,8 +37,8 @@ def name_factors(
     type, the best is `"B"` and the next `"B_2"`. The proportions do not change, and stay shares of RNA.
 
     Scores run from -1 to 1, over the genes of the fit. For markers, a score is how much more of a type's list is on
-    than of the other lists. For a reference, it is the correlation between the factor's share of each gene and the
-    type's, in which a gene's platform effect cancels. With both, it is their mean.
+    than of the other lists, lowered if another factor has more. For a reference, it is the correlation between the
+    factor's share of each gene and the type's, in which a gene's platform effect cancels. With both, it is their mean.
 
     Parameters
     ----------

@@ -12,6 +12,7 @@ from cellfactor.geometry import check_tau
 from cellfactor.kernels import TINY
 from cellfactor.methods import by_gene
 from cellfactor.methods.deconvolution._adaptation import adapt
+from cellfactor.methods.deconvolution._errors import steadiness
 from cellfactor.methods.deconvolution._evidence import Knowledge
 from cellfactor.methods.deconvolution._free import find_types
 from cellfactor.methods.deconvolution._model import (
@@ -21,7 +22,7 @@ from cellfactor.methods.deconvolution._model import (
     factor_names,
     fixed_fit,
 )
-from cellfactor.methods.deconvolution._slide import Slide
+from cellfactor.methods.deconvolution._slide import Slide, row_proportions
 from cellfactor.solvers import Stop, fit_dispersion
 
 if TYPE_CHECKING:
@@ -114,10 +115,12 @@ class CountModel(DeconvolutionModel):
             weights=slide.weights,
             dispersion=None if solver.dispersion is None else device.to_host(solver.dispersion),
         )
-        if found is None:
-            return model.result(spots, solver, run, np.diag(units), n_iter)
-        model = model._made_of(replace(found, profiles=model.loadings), scores.sum(axis=0) * units)
-        return model.result(spots, solver, run, np.eye(len(model.factors))[model.owners] * units[:, None])
+        owners = np.eye(len(units))
+        if found is not None:
+            model = model._made_of(replace(found, profiles=model.loadings), scores.sum(axis=0) * units)
+            owners = np.eye(len(model.factors))[model.owners]
+        steady = 1.0 if knowledge.reference else steadiness(slide, row_proportions(scores), owners, rng)
+        return model.result(spots, solver, run, owners * units[:, None], steady, n_iter)
 
     def _made_of(self, found: Signatures, amounts: Floats) -> Self:
         """Take these signatures. A factor's loadings are the mean of its own, and `"Unknown"` is one if it has any."""

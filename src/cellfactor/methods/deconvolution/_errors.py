@@ -6,8 +6,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cellfactor.geometry import bisecting_kmeans
+from cellfactor.geometry import bisecting_kmeans, random_rows, unit_rows
 from cellfactor.kernels import CPU, TINY
+from cellfactor.methods.deconvolution._signatures import regressed_signatures
+from cellfactor.methods.deconvolution._slide import Slide, row_proportions
+from cellfactor.solvers import Stop
 
 if TYPE_CHECKING:
     from cellfactor.geometry import Floats
@@ -16,6 +19,7 @@ if TYPE_CHECKING:
 _LEAST_PRIOR = 0.15  # counts that bound the log of a score near zero
 _EXACT_UP_TO = 2e9  # spots times genes times pairs of signatures. Beyond it, genes that behave alike are pooled
 _POOLS = 100
+_SPOTS, _STEPS = 2000, 8  # of the trial of signatures that the slide itself taught
 _VALUES_AT_ONCE = 1_000_000
 
 
@@ -65,6 +69,31 @@ def _lent_counts(solver: Counts, state: State) -> tuple[Floats, float]:
     roots = solver.matrix.xp.sqrt(state.scores / (state.scores.sum(axis=1, keepdims=True) + TINY))
     lent = solver.graph_weight / 2 * roots * solver.graph.adjacency.dot(roots)
     return solver.matrix.device.to_host(lent), solver.graph.n_neighbours
+
+
+def with_learning(errors: Floats, amounts: Floats, steadiness: Floats | float) -> Floats:
+    """Widen the errors until only the steady part of each map's variance is left to its signal."""
+    noise = (errors**2).mean(axis=0, dtype=np.float64)
+    signal = (row_proportions(amounts).var(axis=0, dtype=np.float64) - noise).clip(0)
+    return errors * np.sqrt(1 + signal * (1 - steadiness) / (noise + TINY)).astype(np.float32)
+
+
+def steadiness(slide: Slide, shares: Floats, owners: Floats, rng: np.random.Generator) -> Floats:
+    """Learn the signatures from each half of some spots, and correlate the maps that they give of all of those.
+
+    A signature leans towards the noise of the spots that it is learned from, which no formula for fixed ones can see.
+    """
+    chosen, device = random_rows(len(shares), _SPOTS, rng), slide.counts.device
+    slide, shares = slide.rows(chosen), shares[chosen]
+    if len(shares) < 4:
+        return np.zeros(owners.shape[1])
+    first, maps = rng.permutation(len(shares)) % 2 == 0, []
+    for half in (first, ~first):
+        start = slide.start(regressed_signatures(slide.rows(half), shares[half], _STEPS) + 1e-3 / len(slide.totals))
+        scores = slide.solver(n_fixed=len(owners)).run(start).advance(Stop(_STEPS, 0)).state.scores
+        maps.append(row_proportions(device.to_host(scores) @ owners))
+    centred = [unit_rows((own - own.mean(axis=0)).T) for own in maps]
+    return (centred[0] * centred[1]).sum(axis=1).clip(0, 1)
 
 
 def reliabilities(proportions: Floats, errors: Floats) -> Floats:

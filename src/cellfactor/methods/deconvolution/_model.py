@@ -13,7 +13,7 @@ from scipy.special import entr
 from cellfactor._names import named_categories, numbered_factors
 from cellfactor.kernels import TINY
 from cellfactor.methods import History, Model, Result, Settings, by_gene
-from cellfactor.methods.deconvolution._errors import reliabilities, standard_errors
+from cellfactor.methods.deconvolution._errors import reliabilities, standard_errors, with_learning
 from cellfactor.methods.deconvolution._platform import Platform
 from cellfactor.methods.deconvolution._slide import Slide
 from cellfactor.solvers import Batches, check_rank
@@ -121,11 +121,20 @@ class DeconvolutionModel(Model):
         amounts = np.eye(len(self.factors), dtype=np.float32)[owners] / (slide.weights @ signatures + TINY)[:, None]
         return self.result(spots, solver, solver.run(start).advance(stop), amounts)
 
-    def result(self, spots: Expression, solver: Counts, run: Run, amounts: Floats, n_iter: int = 0) -> Deconvolution:
+    def result(
+        self,
+        spots: Expression,
+        solver: Counts,
+        run: Run,
+        amounts: Floats,
+        steadiness: Floats | float = 1,
+        n_iter: int = 0,
+    ) -> Deconvolution:
         """Turn a finished fit into proportions, given the amount of each factor in a count of each signature."""
-        found = run.result()
-        errors = spots.by_obs(standard_errors(solver, run.state, self.weights, amounts.astype(np.float32)))
-        return self.proportions(spots, found.scores @ amounts, History.of(found, n_iter), errors)
+        found, errors = run.result(), standard_errors(solver, run.state, self.weights, amounts.astype(np.float32))
+        amounts = found.scores @ amounts.astype(np.float32)
+        errors = with_learning(errors, amounts, steadiness)
+        return self.proportions(spots, amounts, History.of(found, n_iter), spots.by_obs(errors))
 
     def proportions(
         self, spots: Expression, amounts: Floats, history: History, errors: Floats | None = None

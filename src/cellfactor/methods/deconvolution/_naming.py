@@ -47,7 +47,9 @@ def _marker_scores(loadings: Floats, markers: Floats, n_absent: Floats) -> Float
     depth = np.sqrt(fitted.sum() * min(len(loadings), TRANSCRIPTOME))  # between their number's share and all counts
     n_missing = (markers[~fitted] > 0).sum(axis=0) + n_absent * (len(loadings) >= TRANSCRIPTOME)
     levels = loadings[fitted] / (loadings.sum(axis=0) + TINY) * depth
-    return np.tanh(marker_scores(levels, np.full(n_factors, 1 / n_factors), markers[fitted], n_missing / 2).strength)
+    strength = marker_scores(levels, np.full(n_factors, 1 / n_factors), markers[fitted], n_missing / 2).strength
+    # A factor that has a list far less than another does is more likely that type's neighbour or relative.
+    return np.tanh(strength * (strength / strength.max(axis=0).clip(TINY)).clip(0, 1) ** 2)
 
 
 def _reference_scores(loadings: Floats, signatures: Floats) -> Floats:

@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 MOST_UNKNOWN = 4  # signatures that make up "Unknown"
 UNKNOWN_NATS = 0.02  # that a count must gain before a signature with no name takes it from the named ones
 IDLE_NATS = 0.3  # the same for a free factor that was asked for, and found nothing to explain
-_REGRESSION_STEPS = 15
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,12 +40,12 @@ class Signatures:
     damping: float = DAMPING
 
 
-def regressed_signatures(slide: Slide, shares: Floats) -> Floats:
+def regressed_signatures(slide: Slide, shares: Floats, n_steps: int = 15) -> Floats:
     """Return genes by types: the profiles, each summing to one, that best explain the spots given their shares."""
     matrix, device = slide.counts, slide.counts.device
     scores = device.floats(shares) * matrix.row_sums()[:, None]
     exposure = scores.sum(axis=0) + TINY
     loadings = device.xp.ones((matrix.n_columns, shares.shape[1]), np.float32)
-    for _ in range(_REGRESSION_STEPS):
+    for _ in range(n_steps):
         loadings = loadings * matrix.sweep(Term.RATIO, scores, loadings, columns=True).columns / exposure + TINY
     return device.to_host(loadings / loadings.sum(axis=0))

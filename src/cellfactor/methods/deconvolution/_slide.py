@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.preprocessing import normalize
 
-from cellfactor.geometry import SKETCH_SIZE, random_rows, renumbered, row_shares
+from cellfactor.geometry import SKETCH_SIZE, noise_share, random_rows, renumbered
 from cellfactor.kernels import TINY, as_matrix
 from cellfactor.solvers import Counts, Factors, Graph, truncated_svd
 
@@ -72,12 +73,9 @@ class Slide:
         depth = self.totals.sum() / len(chosen)
         if self.graph is None or self.tau == 1 or not (smoothed or depth < DEEP_ENOUGH):
             return self.rows(chosen)
-        mixes, around = (
-            sparse.identity(len(chosen), np.float32, "csr")[chosen],
-            row_shares(self.graph.adjacency.to_scipy()),
-        )
+        mixes, around = sparse.identity(len(chosen), np.float32, "csr")[chosen], self.graph.adjacency.to_scipy()
         for _ in range(_MOST_HOPS):
-            mixes = row_shares((1 - _AROUND) * mixes + _AROUND * mixes @ around)
+            mixes = normalize((1 - _AROUND) * mixes + _AROUND * normalize(mixes @ around, "l1"), "l1")
             if depth * mixes.shape[0] / (mixes.data**2).sum() >= DEEP_ENOUGH:
                 break
         # The scale is that of a sum of counts, which the priors and tests of noise take it for.
@@ -148,13 +146,7 @@ def choose_tau(matrix: Matrix, graph: Graph | None, rank: int, rng: np.random.Ge
     # The first axis is depth. A neighbour's score is put on this spot's depth, and the mean of several has noise too.
     around = graph.adjacency.dot(scores * by_row) / (graph.adjacency.dot(by_row * by_row) + TINY) * by_row
     spread = (((scores - around) * linked) ** 2).sum(axis=0)[1:] / linked.sum()
-    noises = _noise_on_axes(matrix.device.to_host((scores**2).mean(axis=0))[1:], noise, n_genes / n_spots)
+    variances = matrix.device.to_host((scores**2).mean(axis=0))[1:]
+    noises = variances * noise_share(variances / max(noise, TINY), n_genes / n_spots)
     signal = 1 - noises * (1 + 1 / graph.n_neighbours) / (matrix.device.to_host(spread) + TINY)
     return round(float(np.clip(signal.mean(), 0.05, 1)), 2)
-
-
-def _noise_on_axes(variances: Floats, noise: float, genes_a_spot: float) -> Floats:
-    """Return the part of each axis's variance that is noise, which a weak axis was partly chosen for (Paul 2007)."""
-    half = np.maximum(variances / max(noise, TINY) - 1 - genes_a_spot, 2 * genes_a_spot**0.5) / 2
-    signal = half + np.sqrt(np.maximum(half**2 - genes_a_spot, 0))
-    return variances * (signal + genes_a_spot) / (signal**2 + signal)
