@@ -62,9 +62,9 @@ def integrate(task: batches.Task, *, correct: bool = True) -> np.ndarray:
     return task.query.obsm["X_gpnmf"]
 
 
-def find_programs(task: programs.Task) -> programs.Programs:
+def find_programs(task: programs.Task, n_starts: int = 10) -> programs.Programs:
     def fit(seed: int) -> tuple[np.ndarray, np.ndarray]:
-        cf.tl.gpnmf(task.query, task.n_components, rng=seed)
+        cf.tl.gpnmf(task.query, task.n_components, n_starts=n_starts, rng=seed)
         return np.array(task.query.obsm["gpnmf_usages"]), np.array(task.query.varm["gpnmf_loadings"])
 
     return programs.Programs(*fit(task.seed), other_usages=fit(task.other_seed)[0])
@@ -92,7 +92,10 @@ BATCHES = (
     _default("`gpnmf` with `batch_key`", integrate),
     Method("cellfactor-uncorrected", "`gpnmf`, uncorrected", partial(integrate, correct=False), seeds=SEEDS),
 )
-PROGRAMS = (_default("`gpnmf`", find_programs),)
+PROGRAMS = (
+    _default("`gpnmf` with `n_starts=10`", find_programs),
+    Method("cellfactor-one-start", "`gpnmf`", partial(find_programs, n_starts=1), seeds=SEEDS),
+)
 EMBEDDING = (
     _default("`gpnmf`", embed),
     *(

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 from scipy import sparse
+from sklearn.neighbors import NearestNeighbors
 
 SLOTS = ["obs", "var", "obsm", "varm", "obsp", "varp", "uns", "layers"]
 TYPES = ["A", "B", "C", "D"]
@@ -111,3 +112,7 @@ def thinned(adata, rates, seed=0):
 
 def reference(cells=None):
     return {"reference": planted_cells(400, 3) if cells is None else cells, "reference_labels_key": "truth"}
+
+
+def neighbours(adata):
+    return NearestNeighbors(n_neighbors=10).fit(adata.obsm["X_gpnmf"]).kneighbors(return_distance=False)

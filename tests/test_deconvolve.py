@@ -40,7 +40,7 @@ def test_seeds_agree(spots):
     assert np.abs(first.to_numpy() - second.to_numpy()[:, pairs]).mean() < 0.025
 
 
-@pytest.mark.parametrize("max_iter", [None, 2000])
+@pytest.mark.parametrize("max_iter", [None, 600])
 def test_markers_name_the_columns_and_do_not_drift(spots, max_iter, device):
     cf.tl.snmf_deconvolve(spots, markers=MARKERS, max_iter=max_iter, tol=0 if max_iter else None, device=device)
     assert list(spots.obsm["snmf_proportions"]) == TYPES

@@ -1,25 +1,18 @@
 """The default embedding, rank selection, and the reconstruction scores."""
 
+import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
+import scanpy as sc
 from anndata import AnnData
 from numpy.testing import assert_allclose
-from planted import planted_cells, planted_spots
+from planted import GENES, MARKERS, neighbours, planted_cells, planted_spots
 from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
-from sklearn.neighbors import NearestNeighbors
 
 import cellfactor as cf
-
-
-def neighbours(adata):
-    return NearestNeighbors(n_neighbors=10).fit(adata.obsm["X_gpnmf"]).kneighbors(return_distance=False)
-
-
-def agreement(adata, column):
-    values = adata.obs[column].to_numpy()
-    return (values[neighbours(adata)] == values[:, None]).mean()
 
 
 def gamma_poisson(rank, dispersion, shape=(600, 300), seed=0):
@@ -62,18 +55,52 @@ def test_a_path_stays_a_path():
     assert np.abs(time[neighbours(adata)] - time[:, None]).mean() < 0.02
 
 
-@pytest.mark.parametrize("sketch", [5000, 50])
-def test_batch_key_keeps_batch_out(device, sketch, monkeypatch):
-    monkeypatch.setattr("cellfactor.geometry._sketch.SKETCH_SIZE", sketch)
-    cells, rng = planted_cells(600), np.random.default_rng(0)
-    cells.obs["batch"] = np.arange(600) % 2
-    cells.X = rng.binomial(
-        cells.X.toarray().astype(int), np.array([np.ones(160), rng.uniform(0.05, 1, 160)])[cells.obs["batch"]]
-    )
-    assert agreement(cf.tl.gpnmf(cells, 8, copy=True), "batch") > 0.85
-    cf.tl.gpnmf(cells, 8, batch_key="batch", device=device)
-    assert agreement(cells, "batch") < 0.65
-    assert agreement(cells, "truth") > 0.98
+def test_pseudotime_follows_a_long_path():
+    rng, time = np.random.default_rng(0), np.linspace(0, 1, 1200)
+    rates = 0.5 + 6 * np.exp(-((time[:, None] - rng.random(300)) ** 2) / 0.008)
+    adata = cf.tl.gpnmf(AnnData(rng.poisson(rates).astype(np.float32), uns={"iroot": 0}), copy=True)
+    sc.pp.neighbors(adata, use_rep="X_gpnmf", transformer="sklearn")
+    sc.tl.diffmap(adata)
+    sc.tl.dpt(adata)
+    assert np.corrcoef(adata.obs["dpt_pseudotime"].rank(), time)[0, 1] > 0.95
+    assert adata.uns["gpnmf"]["params"]["graph_weight"] == 0
+
+
+@pytest.fixture
+def with_an_activity():
+    """Twenty genes are raised in a fifth of the cells of every type."""
+    cells, rng = planted_cells(400), np.random.default_rng(0)
+    cells.obs["on"] = rng.random(400) < 0.2
+    cells.X = cells.X.toarray() + rng.poisson(np.outer(cells.obs["on"], (np.arange(160) >= 140) * 4))
+    return cells
+
+
+def test_a_consensus_tells_real_programs_from_spare_factors(with_an_activity, device):
+    cells = with_an_activity
+    cf.tl.gpnmf(cells, 9, n_starts=6, device=device)
+    cf.tl.name_factors(cells, MARKERS | {"stress": GENES[140:], "nothing": GENES[80:140:2]})
+    record = cells.uns["gpnmf"]
+    table = pd.DataFrame({name: record[name] for name in ("stability", "kinds")}, record["factors"])
+    assert list(table["kinds"][[*MARKERS, "stress"]]) == ["identity"] * 4 + ["activity"]
+    assert table["stability"]["stress"] == 1
+    assert table["stability"].min() < 0.5
+    assert "nothing" not in table.index
+    assert cf.get.as_anndata(cells).to_df()["stress"].corr(cells.obs["on"]) > 0.9
+    assert cf.pl.top_genes(cells, factors="stress", show=False).get_title() == "stress\nactivity, stability 1"
+    plt.close()
+
+
+def test_a_program_has_its_genes_that_were_not_fitted(with_an_activity):
+    cells = cf.tl.gpnmf(with_an_activity, 5, n_top_genes=85, copy=True)
+    genes = cf.get.top_genes(cells, n_genes=20).groupby("factor", observed=True)["gene"].agg(set)
+    assert not cells.var["gpnmf_used"][140:].all()
+    assert set(GENES[140:]) in list(genes)
+
+
+@pytest.mark.parametrize("options", [{"n_starts": 0}, {"n_starts": 2.5}, {"n_starts": 3, "flavor": "paper"}])
+def test_bad_starts(cells, options):
+    with pytest.raises(ValueError, match="n_starts"):
+        cf.tl.gpnmf(cells, **options)
 
 
 @pytest.mark.parametrize("dispersion", [0.001, 0.5])

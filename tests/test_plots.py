@@ -220,7 +220,9 @@ def test_top_genes_draws_the_table(cells):
     assert [ax.get_title() for ax in axes] == TYPES
     assert texts(axes[1].get_yticklabels()) == ["g5", "g3"]
     assert axes[1].yaxis_inverted()
-    np.testing.assert_allclose([bar.get_width() for bar in axes[1].patches], [3.1 / 3.4, 2.1 / 2.4], rtol=1e-6)
+    np.testing.assert_allclose(
+        [bar.get_width() for bar in axes[1].patches], [1, (2.1 / 3.1) ** 1.25 * 3.4 / 2.4], rtol=1e-6
+    )
     assert to_hex(axes[1].patches[0].get_facecolor()) == cells.uns["anmf_colors"][1]
 
 

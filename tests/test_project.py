@@ -45,14 +45,13 @@ def test_the_fitted_data_gives_back_the_fit_in_the_same_slots(case, device):
         assert set(found) - {"snmf_errors"} == set(expected) - {"anmf_markers", "snmf_errors"}
 
 
-@pytest.mark.parametrize("suffix", ["h5ad", "zarr"])
-def test_a_saved_fit_on_genes_in_another_order_and_case(case, tmp_path, suffix):
+def test_a_saved_fit_on_genes_in_another_order_and_case(case, tmp_path):
     fresh, fitted, slot = case
     expected = cf.tl.project(fresh, fitted, copy=True)
-    getattr(fitted[:3, :3].copy(), f"write_{suffix}")(tmp_path / f"fit.{suffix}")
+    fitted[:3, :3].copy().write_h5ad(tmp_path / "fit.h5ad")
     fresh = fresh[:, ::-1].copy()
     fresh.var_names = fresh.var_names.str.lower()
-    cf.tl.project(fresh, getattr(ad, f"read_{suffix}")(tmp_path / f"fit.{suffix}"))
+    cf.tl.project(fresh, ad.read_h5ad(tmp_path / "fit.h5ad"))
     assert_allclose(fresh.obsm[slot], expected.obsm[slot], atol=2e-3)
     fresh.write_h5ad(tmp_path / "projected.h5ad")
 

@@ -30,7 +30,7 @@ def true_types(slide):
 
 def test_top_genes_are_the_planted_markers(slide):
     table = cf.get.top_genes(slide, n_genes=3)
-    assert list(table) == ["factor", "gene", "rank", "loading", "specificity"]
+    assert list(table) == ["factor", "gene", "rank", "loading", "specificity", "score"]
     assert list(table["rank"]) == [1, 2, 3] * 4
     for (factor, rows), kind in zip(table.groupby("factor", observed=True), true_types(slide), strict=True):
         assert set(rows["gene"]) <= set(slide.uns["marker_genes"][kind])

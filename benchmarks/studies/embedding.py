@@ -9,6 +9,7 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 import scanpy as sc
+from scipy import sparse
 from scipy.stats import mode, spearmanr
 
 import cellfactor as cf
@@ -107,6 +108,26 @@ def pseudotime(data: Path) -> pd.DataFrame:
     )
 
 
+def _path(width: float, depth: int) -> tuple[ad.AnnData, np.ndarray]:
+    rng, n_genes = np.random.default_rng(0), 2000
+    time, heights = np.sort(rng.random(3000)), (np.arange(n_genes) < 600) * rng.uniform(1, 3, n_genes)
+    bumps = np.exp(-(((time[:, None] - rng.uniform(-0.1, 1.1, n_genes)) / width) ** 2) / 2)
+    rates = rng.lognormal(0, 1.2, n_genes) * np.exp(heights * bumps)
+    rates *= depth * rng.lognormal(0, 0.3, (len(time), 1)) / rates.sum(axis=1, keepdims=True)
+    counts = rng.poisson(rates * rng.gamma(5, 0.2, rates.shape))
+    return ad.AnnData(sparse.csr_matrix(counts, dtype=np.float32)), np.maximum(time - 0.01, 0)
+
+
+def long_paths(data: Path) -> pd.DataFrame:
+    rows = []
+    for width, depth in ((0.3, 1000), (0.1, 1000), (0.1, 5000), (0.05, 1000), (0.05, 5000), (0.03, 5000)):
+        cells, time = _path(width, depth)
+        ours, components = _fit(cells), principal_components(log_normalised(cells))
+        orderings = (_ordering(components, time, 15), *(_ordering(ours, time, count) for count in (15, 100)))
+        rows.append((f"{width:g}", depth, *orderings))
+    return pd.DataFrame(rows, columns=["width", "counts a cell", PCA, "`gpnmf`", "the same, 100 neighbours"])
+
+
 def rare_types(data: Path) -> pd.DataFrame:
     rows = []
     for name in DATASETS:
@@ -137,4 +158,4 @@ def seeds(data: Path) -> pd.DataFrame:
     return table.reset_index(names="data")
 
 
-STUDIES = (batches, pseudotime, rare_types, seeds)
+STUDIES = (batches, pseudotime, long_paths, rare_types, seeds)

@@ -28,7 +28,7 @@ cf.tl.annotate_anmf(cells, **reference, key_added="by_reference")
 cf.tl.annotate_anmf(cells, markers, flavor="paper", key_added="scanmf")
 for flavor in ("default", "paper", "nmf", "masked", "gnmf", "rnmf", "rgnmf"):
     cf.tl.gpnmf(cells, 4, flavor=flavor, max_iter=20, key_added=flavor)
-cf.tl.gpnmf(cells, 4, batch_key="batch", key_added="corrected")
+cf.tl.gpnmf(cells, 4, n_starts=2, batch_key="batch", key_added="corrected")
 cf.tl.select_rank(cells, [3, 4, 5, 6])
 cf.pp.marker_matrix(cells, markers)
 

@@ -1,33 +1,34 @@
 """What the methods share: gene selection, PCA, sketches, cell and spot graphs, and batch alignment."""
 
-from cellfactor.geometry._alignment import align_batches, farthest_points, renumbered, unit_rows
+from cellfactor.geometry._alignment import Alignment
 from cellfactor.geometry._clusters import bisecting_kmeans, group_means
 from cellfactor.geometry._expression import TARGET_SUM, TRANSCRIPTOME, Expression, Floats
-from cellfactor.geometry._graphs import gaussian_graph, neighbor_distances, row_shares, subgraph
+from cellfactor.geometry._graphs import gaussian_graph, hop_diameter, neighbor_distances, row_shares, subgraph
+from cellfactor.geometry._matches import BatchClusters
 from cellfactor.geometry._neighborhoods import (
-    Neighborhoods,
     adaptive_weights,
     neighbor_count,
     neighbor_links,
-    neighborhoods,
 )
-from cellfactor.geometry._pca import noise_share, pca
-from cellfactor.geometry._selection import excess_variation, gene_moments, top_genes, variability
+from cellfactor.geometry._pca import PCA, noise_share, pca
+from cellfactor.geometry._points import farthest_points, renumbered, shares_of, unit_rows
+from cellfactor.geometry._selection import excess_variation, gene_moments, shared_variation, top_genes, variability
 from cellfactor.geometry._signatures import marker_scores
 from cellfactor.geometry._sketch import SKETCH_SIZE, draw_sketch, fair_rows, random_rows
 from cellfactor.geometry._space import Space, check_tau
 from cellfactor.geometry._studies import without_studies
 
 __all__ = [
+    "PCA",
     "SKETCH_SIZE",
     "TARGET_SUM",
     "TRANSCRIPTOME",
+    "Alignment",
+    "BatchClusters",
     "Expression",
     "Floats",
-    "Neighborhoods",
     "Space",
     "adaptive_weights",
-    "align_batches",
     "bisecting_kmeans",
     "check_tau",
     "draw_sketch",
@@ -37,16 +38,18 @@ __all__ = [
     "gaussian_graph",
     "gene_moments",
     "group_means",
+    "hop_diameter",
     "marker_scores",
     "neighbor_count",
     "neighbor_distances",
     "neighbor_links",
-    "neighborhoods",
     "noise_share",
     "pca",
     "random_rows",
     "renumbered",
     "row_shares",
+    "shared_variation",
+    "shares_of",
     "subgraph",
     "top_genes",
     "unit_rows",

@@ -1,66 +1,98 @@
-"""Takes batch out of a low-dimensional view of the cells, so that a neighbour graph links the batches."""
+"""Takes out of a low-dimensional view of the cells what the populations that batches share show to be batch.
+
+Nothing favours an even mix of batches, so a population with no match moves only with the rest of its batch.
+"""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy import sparse
+from scipy.spatial.distance import cdist
+
+from cellfactor.geometry._clusters import group_means
+from cellfactor.geometry._matches import BatchClusters, Matches
+from cellfactor.kernels import TINY
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-_ROUNDS = 10
-_SOFTNESS = 0.1  # of a cluster, in cosine
+    from cellfactor.geometry._expression import Floats
+    from cellfactor.kernels import Matrix
+
+SHARED, LOCAL = 10.0, 15.0  # prior variances of a batch's shift and of a type's own, in those of one match's error
+REACH = 2.0  # of the variance within a batch: the squared distance over which types have like shifts of their own
+DOUBT = 8.0  # how many times more than cells batches must differ along a shift, if they have next to nothing in common
+_ROUNDS = 3  # with one shift for a batch, and as many again with the types' own
+_PRIOR_COUNTS = 5.0  # a gene needs more counts than this in a batch before its effect leaves one
 
 
-def unit_rows(points: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Scale each row to length one, unless it is zero."""
-    return points / np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1e-12)
+@dataclass(frozen=True)
+class Alignment:
+    """How far to move each cluster of each batch, in any view of the same cells."""
+
+    clusters: BatchClusters
+    members: NDArray[np.intp]
+    """Each cell's cluster."""
+    matches: Matches
+    operator: Floats
+    """From the clusters' centres to their shifts."""
+    strengths: Floats
+    """For each batch, from 0 to 1: how surely it has a shift."""
+
+    @classmethod
+    def of(cls, points: Floats, batches: NDArray[np.intp], *, anchored: bool = False) -> Alignment:
+        """Take turns at matching the clusters and at moving them. If `anchored`, the first batch stays where it is."""
+        clusters, members = BatchClusters.of(points, batches)
+        centres, owners, sizes = clusters.centres.astype(np.float64), clusters.batches, np.bincount(members)
+        centred = (points - group_means(points, batches)[batches]).astype(np.float64)
+        covariance = centred.T @ centred / len(points)
+        precision = np.linalg.inv(covariance + (1e-6 * np.trace(covariance) + TINY) * np.eye(len(covariance)))
+        together = (owners[:, None] == owners) & (owners >= anchored)
+        near = together * np.exp(-cdist(centres, centres, "sqeuclidean") / (2 * REACH * np.trace(covariance) + TINY))
+        identity, operator = np.eye(len(sizes)), np.zeros(together.shape)
+        for step in range(2 * _ROUNDS):
+            matches = Matches.of(clusters, sizes, centres - operator @ centres)
+            laplacian = matches.laplacian
+            shared = _posterior(SHARED * together, laplacian)
+            strengths = _strengths(group_means(shared @ centres, owners), precision, matches.overlaps, anchored)
+            operator = strengths[owners, None] * shared
+            if step >= _ROUNDS:
+                operator += strengths[owners, None] ** 2 * _posterior(LOCAL * near, laplacian) @ (identity - shared)
+        return cls(clusters, members, matches, operator, strengths)
+
+    def shifts(self, points: Floats) -> Floats:
+        """Return clusters by axes, for these points of the cells."""
+        return (self.operator @ group_means(points, self.members)).astype(np.float32)
+
+    def gene_effects(self, counts: Matrix) -> Floats:
+        """Return batches by genes: how much more of a gene a batch's matched clusters have than their partners."""
+        device, batches, matches = counts.device, self.clusters.batches, self.matches
+        sums = device.to_host(counts.group_sums(device.xp.asarray(self.members), len(batches)))
+        links = (matches.own.T @ sparse.diags(matches.weights) @ matches.partners).astype(np.float32)
+        say, effects = np.asarray(links.sum(axis=1)), np.ones((len(self.strengths), sums.shape[1]), np.float32)
+        by_batch = sparse.csr_matrix((say[:, 0], (batches, np.arange(len(batches)))))
+        for _ in range(12):
+            rates = sums / effects[batches]
+            rates /= rates.sum(axis=1, keepdims=True) + TINY
+            rates += links @ rates / (say + TINY)  # half of the way, since the partners move too
+            depths = sums.sum(axis=1, keepdims=True) / ((rates * effects[batches]).sum(axis=1, keepdims=True) + TINY)
+            effects = (by_batch @ sums + _PRIOR_COUNTS) / (by_batch @ (rates * depths) + _PRIOR_COUNTS)
+            effects /= np.exp(np.log(effects).mean(axis=0))
+        return (effects ** self.strengths[:, None]).astype(np.float32)
 
 
-def farthest_points(directions: NDArray[np.float32], count: int) -> NDArray[np.intp]:
-    """Pick rows that each lie far from those before. No chance is involved, so the order of the rows has no effect."""
-    closeness = directions @ directions.mean(axis=0)
-    picks = []
-    for _ in range(count):
-        picks.append(closeness.argmin())
-        closeness = np.maximum(closeness, directions @ directions[picks[-1]])
-    return np.array(picks)
+def _posterior(prior: Floats, laplacian: Floats) -> Floats:
+    """Return the map from centres to the likeliest shifts, given their covariance."""
+    return prior @ np.linalg.solve(laplacian @ prior + np.eye(len(prior)), laplacian)
 
 
-def align_batches(points: NDArray[np.float32], batches: NDArray[np.intp]) -> NDArray[np.float32]:
-    """Within soft clusters that favour a mix of batches, move each batch onto the cluster's mean.
-
-    This follows the idea of Harmony (Korsunsky et al. 2019). A population that only one batch has stays where it is.
-    """
-    members = [np.flatnonzero(batches == batch) for batch in np.unique(batches)]
-    if len(members) == 1:
-        return points
-    shares = np.array([len(rows) / len(points) for rows in members], np.float32)[:, None]
-    aligned = points
-    directions = unit_rows(points)
-    centres = directions[farthest_points(directions, int(np.clip(len(points) // 30, 2, 50)))]
-    for _ in range(_ROUNDS):
-        directions = unit_rows(aligned)
-        nearness = np.exp((directions @ centres.T - 1) / _SOFTNESS)
-        favour = np.ones((len(members), len(centres)), np.float32)
-        for _ in range(4):
-            weights = [nearness[rows] * own for rows, own in zip(members, favour, strict=True)]
-            weights = [own / own.sum(axis=1, keepdims=True) for own in weights]
-            sizes = np.array([own.sum(axis=0) for own in weights])
-            # Half a step towards the batches' fair shares of each cluster; a whole one would oscillate.
-            favour = np.sqrt(favour) * ((shares * sizes.sum(axis=0) + 1) / (sizes + 1))
-        pairs = list(zip(members, weights, strict=True))
-        centres = unit_rows(np.sum([own.T @ directions[rows] for rows, own in pairs], axis=0))
-        sums = np.array([own.T @ points[rows] for rows, own in pairs])
-        means = sums.sum(axis=0) / (sizes.sum(axis=0)[:, None] + 1e-6)
-        shifts = (sums - sizes[..., None] * means) / (sizes[..., None] + 1)
-        aligned = np.empty_like(points)
-        for (rows, own), shift in zip(pairs, shifts, strict=True):
-            aligned[rows] = points[rows] - own @ shift
-    return aligned
-
-
-def renumbered(groups: NDArray[np.intp]) -> NDArray[np.intp]:
-    """Close the gaps that dropping rows leaves among group numbers."""
-    return (np.cumsum(np.bincount(groups) > 0) - 1)[groups]
+def _strengths(shifts: Floats, precision: Floats, overlaps: Floats, anchored: bool) -> Floats:
+    """Doubt a shift along which cells differ about as much as batches, since unmatched types would cause such a one."""
+    if anchored:
+        shifts = shifts - shifts.mean(axis=0)
+    gram = shifts @ precision @ shifts.T
+    ratios = (gram**2).mean(axis=1) / (np.diag(gram) + TINY) / (DOUBT * (1 - overlaps).clip(0.05))
+    return (overlaps > 0) * ratios**3 / (ratios**3 + 1)

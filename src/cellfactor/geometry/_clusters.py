@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from cellfactor.geometry._alignment import renumbered
+from cellfactor.geometry._points import renumbered
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components, dijkstra
 
 from cellfactor.kernels import EXACT_UP_TO, Matrix, neighbors
 from cellfactor.solvers import truncated_svd
@@ -62,3 +63,13 @@ def row_shares(weights: sparse.csr_matrix) -> sparse.csr_matrix:
 def subgraph(links: sparse.csr_matrix | None, keep: NDArray[np.bool_]) -> sparse.csr_matrix | None:
     """Keep the links among some rows, if there is a graph."""
     return links if links is None or keep.all() else links[keep][:, keep]
+
+
+def hop_diameter(links: sparse.csr_matrix) -> int:
+    """Count the links, taken both ways, between the two ends of a graph's largest connected part."""
+    parts = connected_components(links, directed=False)[1]
+    end = int(np.argmax(parts == np.bincount(parts).argmax()))
+    for _ in range(2):
+        hops = np.nan_to_num(dijkstra(links, directed=False, indices=end, unweighted=True), posinf=-1)
+        end = int(hops.argmax())
+    return int(hops[end])

@@ -1,53 +1,21 @@
-"""Cells with their principal components and their neighbour graph."""
+"""A cell's neighbours, and their weights."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import sparse
 
-from cellfactor.geometry._alignment import align_batches, unit_rows
-from cellfactor.geometry._graphs import check_neighbors, neighbor_distances, row_shares
-from cellfactor.geometry._pca import PCA, pca
+from cellfactor.geometry._graphs import check_neighbors, neighbor_distances
 
 if TYPE_CHECKING:
-    from numpy.typing import NDArray
+    from scipy import sparse
 
     from cellfactor.geometry._expression import Floats
-    from cellfactor.kernels import Device, Matrix
+    from cellfactor.kernels import Device
 
 
 _NEIGHBORS = 15
-
-
-@dataclass(frozen=True)
-class Neighborhoods(PCA):
-    """Scaled cells with their graph."""
-
-    aligned: Floats
-    """The components, with batch taken out."""
-    transitions: sparse.csr_matrix
-    """One step of a random walk on the graph, staying put included."""
-
-
-def neighborhoods(
-    logged: Matrix,
-    batches: NDArray[np.intp],
-    links: sparse.csr_matrix | None,
-    n_neighbors: int,
-    rng: np.random.Generator,
-) -> Neighborhoods:
-    """Find the neighbours of log-normalised cells, unless `links` gives them."""
-    device, n_cells = logged.device, logged.shape[0]
-    cells = pca(logged, rng)
-    aligned = align_batches(cells.components, batches)
-    # By angle, since a cell's distance from the origin is mostly its depth.
-    links = neighbor_links(device, unit_rows(aligned), links, n_neighbors)
-    return Neighborhoods(
-        **vars(cells), aligned=aligned, transitions=row_shares(links + sparse.identity(n_cells, np.float32))
-    )
 
 
 def neighbor_links(

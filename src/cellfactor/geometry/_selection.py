@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cellfactor.geometry._expression import TARGET_SUM
+from cellfactor.kernels import TINY
 from cellfactor.solvers import chi_squares
 
 if TYPE_CHECKING:
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
     from numpy.typing import NDArray
 
-    from cellfactor.geometry._expression import Expression
+    from cellfactor.geometry._expression import Expression, Floats
     from cellfactor.kernels import Array, Matrix
 
 _MEAN_BINS = 20
@@ -79,3 +80,13 @@ def top_genes(
     if not chosen.any():
         raise ValueError("None of the genes that the fit could use has enough counts. Check mask_var and the matrix.")
     return by_name[chosen[by_name]]
+
+
+def shared_variation(counts: Matrix, components: Floats) -> NDArray[np.float64]:
+    """Score genes by how much of their variation these axes of the cells explain, as an F statistic does."""
+    device = counts.device
+    roots = np.sqrt(device.to_host(counts.row_sums()) + TINY)[:, None]
+    basis = np.linalg.qr(roots * np.column_stack([np.ones(len(roots)), components]))[0][:, 1:]  # the first is depth
+    excess, totals = (device.to_host(array).astype(np.float64) for array in chi_squares(counts))
+    explained = (device.to_host(counts.tdot(device.floats(basis / roots))) ** 2).sum(axis=1) * totals.sum()
+    return np.where(totals > 0, explained / ((totals + 10) * np.maximum(excess, 1)), -np.inf)

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cellfactor.geometry._alignment import farthest_points, unit_rows
 from cellfactor.geometry._pca import pca
+from cellfactor.geometry._points import farthest_points, unit_rows
 from cellfactor.geometry._selection import excess_variation, top_genes
 
 if TYPE_CHECKING:

@@ -10,8 +10,8 @@ from scipy import sparse
 from scipy.optimize import brentq
 from scipy.spatial import KDTree
 
-from cellfactor.geometry._alignment import renumbered
 from cellfactor.geometry._graphs import MAX_EDGES, row_shares, subgraph
+from cellfactor.geometry._points import renumbered
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

@@ -29,7 +29,7 @@ def top_genes(adata: AnnData, key: str | None = None, *, n_genes: int = 10) -> p
 
     Returns
     -------
-    A row for each factor and gene, ranked by `loading * specificity**4`. An annotation's unknown populations
+    A row for each factor and gene, ranked by `score`. An annotation's unknown populations
     follow its types, as `"Unknown 1"` and so on.
 
     `factor`, `gene`
@@ -40,17 +40,19 @@ def top_genes(adata: AnnData, key: str | None = None, *, n_genes: int = 10) -> p
         As in `varm`.
     `specificity`
         The factor's share of the gene, from 0 to 1, once every factor's loadings are scaled to the same sum.
+    `score`
+        `loading**0.25 * specificity`, over that of the factor's first gene.
 
     Examples
     --------
     >>> slide = cf.datasets.simulate_spots()
     >>> cf.tl.snmf_deconvolve(slide, 5)
     >>> cf.get.top_genes(slide, n_genes=3).shape
-    (15, 5)
+    (15, 6)
     """
     check_n_genes(n_genes)
     fit = read_fit(adata, key).with_unknown_populations()
-    rankings, specificity = rank_genes(fit)
+    rankings, specificity, scores = rank_genes(fit)
     rankings = [ranking[:n_genes] for ranking in rankings]
     genes = np.concatenate(rankings)
     factors = np.repeat(np.arange(len(rankings)), [len(ranking) for ranking in rankings])
@@ -61,6 +63,7 @@ def top_genes(adata: AnnData, key: str | None = None, *, n_genes: int = 10) -> p
             "rank": np.concatenate([np.arange(len(ranking)) + 1 for ranking in rankings]),
             "loading": fit.loadings[genes, factors],
             "specificity": specificity[genes, factors],
+            "score": scores[genes, factors],
         }
     )
 
@@ -71,8 +74,8 @@ def check_n_genes(n_genes: int) -> None:
         raise ValueError(f"n_genes is {n_genes!r}. Pass a whole number, 1 or more.")
 
 
-def rank_genes(fit: Fit) -> tuple[list[NDArray[np.intp]], NDArray[np.float64]]:
-    """Return each factor's genes, best first, and the specificities (genes by factors)."""
+def rank_genes(fit: Fit) -> tuple[list[NDArray[np.intp]], NDArray[np.float64], NDArray[np.float64]]:
+    """Return each factor's genes, best first, and the specificities and scores (genes by factors)."""
     # Rows that repeat a symbol repeat its loadings too.
     repeated = pd.DataFrame({"gene": fit.genes, "used": fit.used}).duplicated().to_numpy()
     loadings = fit.loadings.astype(np.float64) * ~repeated[:, None]
@@ -84,6 +87,7 @@ def rank_genes(fit: Fit) -> tuple[list[NDArray[np.intp]], NDArray[np.float64]]:
     tiny = np.finfo(np.float64).tiny
     profiles = loadings / (loadings.sum(axis=0) + tiny)
     specificity = profiles / (profiles.sum(axis=1, keepdims=True) + tiny)
-    # Loadings span orders of magnitude, so under a lower power ribosomal genes lead. Specificity alone favours noise.
-    weights = (loadings * specificity**4).T
-    return [np.argsort(-weight, kind="stable")[: np.count_nonzero(weight)] for weight in weights], specificity
+    # Loadings span orders of magnitude, so under a higher power ribosomal genes lead. Specificity alone favours noise.
+    scores = loadings**0.25 * specificity
+    scores /= scores.max(axis=0) + tiny
+    return [np.argsort(-own, kind="stable")[: np.count_nonzero(own)] for own in scores.T], specificity, scores

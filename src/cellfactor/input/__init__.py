@@ -1,7 +1,7 @@
 """From the user's objects and arguments to the arrays and names that the methods take."""
 
 from cellfactor.input._aliases import Orthologues, read_orthologues
-from cellfactor.input._columns import lookup
+from cellfactor.input._columns import column_keys, lookup
 from cellfactor.input._evidence import read_evidence
 from cellfactor.input._expression import distinct_genes, read_expression, used_features
 from cellfactor.input._gene_names import gene_names
@@ -22,6 +22,7 @@ __all__ = [
     "TypeNames",
     "Values",
     "check_objects",
+    "column_keys",
     "distinct_genes",
     "gene_names",
     "is_no_label",

@@ -10,6 +10,8 @@ import pandas as pd
 from cellfactor._messages import some
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from anndata import AnnData
     from numpy.typing import NDArray
 
@@ -25,14 +27,20 @@ def lookup(container: Any, key: str, argument: str, place: str) -> Any:
 
 
 def read_groups(
-    adata: AnnData, key: str | None, argument: str, kept: NDArray[np.bool_], owner: str = "adata"
+    adata: AnnData, key: str | Sequence[str] | None, argument: str, kept: NDArray[np.bool_], owner: str = "adata"
 ) -> NDArray[np.intp]:
-    """Return the number of each kept row's batch or section, with no gaps. With no key there is one."""
-    if key is None:
-        return np.zeros(int(kept.sum()), np.intp)
-    codes, _ = pd.factorize(lookup(adata.obs, key, argument, f"{owner}.obs")[kept], sort=True)
-    if (codes < 0).any():
-        raise ValueError(
-            f"{argument}={key!r} is missing for {(codes < 0).sum()} rows. Fill them in, or drop those rows."
-        )
-    return codes
+    """Return the number of each kept row's batch or section, with no gaps: one for each combination of the columns."""
+    groups = np.zeros(int(kept.sum()), np.intp)
+    for name in column_keys(key):
+        codes, levels = pd.factorize(lookup(adata.obs, name, argument, f"{owner}.obs")[kept], sort=True)
+        if (codes < 0).any():
+            raise ValueError(
+                f"{argument}={name!r} is missing for {(codes < 0).sum()} rows. Fill them in, or drop those rows."
+            )
+        groups = pd.factorize(groups * len(levels) + codes, sort=True)[0]
+    return groups
+
+
+def column_keys(key: Any) -> list[Any]:
+    """List the columns that an argument names."""
+    return [] if key is None else list(key) if isinstance(key, list | tuple | np.ndarray | pd.Index) else [key]

@@ -16,7 +16,7 @@ from cellfactor.input._graphs import stored_graph
 from cellfactor.methods import Sample
 
 if TYPE_CHECKING:
-    from collections.abc import Collection
+    from collections.abc import Collection, Sequence
 
     from anndata import AnnData
     from numpy.typing import ArrayLike, NDArray
@@ -28,7 +28,7 @@ def read_sample(
     adata: AnnData,
     data: Data,
     *,
-    batch_key: str | None = None,
+    batch_key: str | Sequence[str] | None = None,
     neighbors_key: str | None = None,
     mask_var: str | ArrayLike | None = None,
     space: Space | None = None,

@@ -39,6 +39,9 @@ class Model(ABC):
     genes: NDArray[np.object_] = by_gene()
     loadings: Floats = by_gene()
     """Genes by factors. Columns beyond `factors` are not shown to the user."""
+    other_genes: NDArray[np.object_] | None = None
+    """Genes that describe the factors, and have no part in fitting rows."""
+    other_loadings: Floats | None = None
 
     @abstractmethod
     def project(self, sample: Sample, rng: np.random.Generator, stop: Stop) -> Result:

@@ -114,9 +114,9 @@ class Canvas:
         return None
 
 
-def set_title(panel: Axes, text: str, width: int = 28) -> None:
+def set_title(panel: Axes, text: str, width: int = 28, note: str = "") -> None:
     """Title a panel with a user's text, which may be long or hold dollar signs."""
-    panel.set_title(fill(text, width), fontsize=10, parse_math=False)
+    panel.set_title(f"{fill(text, width)}\n{note}".rstrip("\n"), fontsize=10, parse_math=False)
 
 
 def label_axes(panel: Axes, x: str, y: str) -> None:

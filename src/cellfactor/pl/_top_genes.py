@@ -34,8 +34,8 @@ def top_genes(
 ) -> Figure | Axes | list[Axes] | None:
     """Show each factor's most specific genes, in a panel of its own.
 
-    Genes run from the top in the order of :func:`cellfactor.get.top_genes`. A bar is the gene's specificity: the
-    factor's share of it, from 0 to 1.
+    Genes run from the top in the order of :func:`cellfactor.get.top_genes`. A bar is the score that ranks
+    them. An embedding's titles say whether a factor is an identity or an activity, and after `n_starts` its stability.
 
     Parameters
     ----------
@@ -76,12 +76,15 @@ def top_genes(
     canvas = Canvas(ax, len(chosen), ncols=ncols, panel_size=(1.8 + 0.065 * longest, 0.9 + 0.16 * n_rows))
     # An embedding's factors are no types, so colours would mean nothing.
     colors = {} if fit.tool == "gpnmf" else fit_colors(adata, fit)
+    notes = dict(zip(fit.factors, fit.record.get("kinds", ()), strict=False))
+    for name, stability in zip(fit.factors, fit.record.get("stability", ()), strict=False):
+        notes[name] += f", stability {stability:.2g}"
     for panel, (name, rows) in zip(canvas.axes, tables.items(), strict=True):
         places = np.arange(len(rows))
-        panel.barh(places, rows["specificity"], color=colors.get(name, colors.get(UNKNOWN, "C0")), height=0.75)
+        panel.barh(places, rows["score"], color=colors.get(name, colors.get(UNKNOWN, "C0")), height=0.75)
         panel.set_yticks(places, rows["gene"], style="italic", parse_math=False)
         panel.set(xlim=(0, 1), xticks=[0, 0.5, 1], ylim=(n_rows - 0.4, -0.6))
         panel.tick_params(axis="y", length=0)
-        label_axes(panel, "Specificity", "")
-        set_title(panel, name, width=22)
+        label_axes(panel, "Score", "")
+        set_title(panel, name, width=22, note=notes.get(name, ""))
     return canvas.finish(show, return_fig)

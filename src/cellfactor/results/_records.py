@@ -50,8 +50,10 @@ def read_record(uns: Mapping[str, Any], key: str | None, tool: Tool | None = Non
 
 
 def storable(params: Mapping[str, Any]) -> dict[str, Any]:
-    """Keep the arguments that are plain values, which h5ad and zarr can store."""
-    return {name: value for name, value in params.items() if isinstance(value, str | int | float | np.generic)}
+    """Keep the arguments that are plain values or lists of columns, which h5ad and zarr can store."""
+    plain = {name: value for name, value in params.items() if isinstance(value, str | int | float | np.generic)}
+    lists = {name: value for name, value in params.items() if name.endswith("_key") and np.ndim(value) == 1}
+    return plain | {name: np.array(value, object) for name, value in lists.items() if len(value)}
 
 
 def model_record(model: Model, names: pd.DataFrame, params: Mapping[str, Any]) -> dict[str, Any]:

@@ -52,6 +52,8 @@ def write_result(
         return pd.DataFrame(table.to_numpy(np.float32), adata.var_names, columns)
 
     scores, loadings = result.scores.astype(np.float32), by_var(model.loadings, model.genes)
+    if model.other_loadings is not None:
+        loadings = loadings.where(loadings != 0, by_var(model.other_loadings, model.other_genes))
     record = model_record(model, names.loc[model.genes], params)
     slots: dict[tuple[str, str], Any] = {
         ("uns", key): {**record, **result.history._asdict(), **result.notes(notes or {})},
@@ -85,6 +87,6 @@ def rename_factors(adata: AnnData, fit: Fit, names: list[str], notes: Mapping[st
     for slot, name in own_slots(adata, key):
         if slot in {"obsm", "varm"} and isinstance(table := in_memory(getattr(adata, slot)[name]), pd.DataFrame):
             getattr(adata, slot)[name] = table.rename(columns=columns)
-    if key in adata.obs:
+    if ("obs", key) in own_slots(adata, key):
         renamed = dict(zip(fit.factors, names, strict=True))
         adata.obs[key] = adata.obs[key].astype("category").cat.rename_categories(renamed)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cellfactor.kernels import MAX_FACTORS, TINY
+from cellfactor.kernels import MAX_FACTORS, TINY, Term
 from cellfactor.solvers._loop import Factors
 from cellfactor.solvers._svd import truncated_svd
 
@@ -23,10 +23,10 @@ def uniform(matrix: Matrix, rank: int, rng: np.random.Generator) -> Factors:
     return Factors(*(matrix.device.floats(rng.random((size, rank), np.float32)) for size in matrix.shape))
 
 
-def nndsvd(matrix: Matrix, rank: int, rng: np.random.Generator) -> Factors:
+def nndsvd(matrix: Matrix, rank: int, rng: np.random.Generator, n_iter: int = 3) -> Factors:
     """Keep the larger non-negative part of each singular pair (Boutsidis and Gallopoulos 2008)."""
     xp = matrix.xp
-    left, right = truncated_svd(matrix, rank, rng)
+    left, right = truncated_svd(matrix, rank, rng, n_iter=n_iter)
 
     def lengths(array: Array) -> Array:
         return xp.sqrt((array * array).sum(axis=0))
@@ -82,3 +82,11 @@ def check_rank(
             raise ValueError(
                 f"{rank} factors are more than the {size} {name} in the fit. {cure}: at most {min(shape)}."
             )
+
+
+def regress_loadings(matrix: Matrix, scores: Array, n_steps: int = 15) -> Array:
+    """Return the loadings that best explain counts, given their scores."""
+    exposure, loadings = scores.sum(axis=0) + TINY, matrix.xp.ones((matrix.n_columns, scores.shape[1]), np.float32)
+    for _ in range(n_steps):
+        loadings = loadings * matrix.sweep(Term.RATIO, scores, loadings, columns=True).columns / exposure + TINY
+    return loadings

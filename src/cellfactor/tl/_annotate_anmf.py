@@ -36,7 +36,7 @@ def annotate_anmf(
     hierarchy: Tree | None = None,
     groupby: str | None = None,
     orthologues: Orthologues | None = None,
-    batch_key: str | None = None,
+    batch_key: str | Sequence[str] | None = None,
     neighbors_key: str | None = None,
     flavor: Literal["default", "paper"] = "default",
     n_neighbors: int | None = None,
@@ -76,7 +76,7 @@ def annotate_anmf(
     groupby
         A column of `obs` with clusters, each of which is to get one name.
     batch_key
-        The column of `obs` that names each cell's batch, so that evidence carries from one batch to the others.
+        The column or columns of `obs` that name each cell's batch, so that evidence carries between batches.
     flavor
         `"paper"` is scANMF as published. Settings left at `None` come from the flavor.
     n_neighbors

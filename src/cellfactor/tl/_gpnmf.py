@@ -5,13 +5,15 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from cellfactor._docs import shared_arguments
-from cellfactor._messages import progress_bar
+from cellfactor._messages import progress_bar, tell
 from cellfactor.input import Source, check_objects, masked_names, read_expression, read_sample
 from cellfactor.kernels import single_threaded_blas
 from cellfactor.methods import choose_flavor, embedding
 from cellfactor.results import check_target, destination, write_result
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from anndata import AnnData
     from numpy.typing import ArrayLike
 
@@ -24,7 +26,8 @@ def gpnmf(
     adata: AnnData,
     n_components: int | None = None,
     *,
-    batch_key: str | None = None,
+    n_starts: int | None = None,
+    batch_key: str | Sequence[str] | None = None,
     neighbors_key: str | None = None,
     flavor: Literal["default", "paper", "nmf", "masked", "gnmf", "rnmf", "rgnmf"] = "default",
     n_neighbors: int | None = None,
@@ -51,8 +54,11 @@ def gpnmf(
     n_components
         The number of factors. By default 30, or the root of the number of cells or genes if that is less. In the other
         flavors, the root of the number of genes.
+    n_starts
+        How many random starts to take the consensus of, for programs that recur; 10 is usual. Default flavor only.
     batch_key
-        The column of `obs` that names each cell's batch, to keep batch out of the embedding. Default flavor only.
+        The column or columns of `obs` that name each cell's batch. What populations that the batches share show to be
+        batch is kept out of the embedding. Default flavor only.
     flavor
         `"paper"` is GPNMF as published. `"nmf"`, `"masked"` (zeros left out), `"gnmf"` (with a graph), `"rnmf"`
         (robust) and `"rgnmf"` (both) are the least-squares methods that its paper compares it with. Settings left at
@@ -60,7 +66,8 @@ def gpnmf(
     n_neighbors
         The neighbours of each cell in the graph. By default 15, or fewer among under 375 cells.
     graph_weight
-        The pull between neighbours, as a share of what a typical cell's own counts tell. Otherwise the paper's λ.
+        The pull between neighbours, as a share of what a typical cell's own counts tell: by default 0.25, or
+        0 along a very long trajectory. In the other flavors, the paper's λ.
     {shared}
 
     Returns
@@ -72,11 +79,13 @@ def gpnmf(
     `obsm["gpnmf_usages"]`
         The raw scores. In the default flavor they are counts, with `counts ≈ usages @ loadings.T`.
     `varm["gpnmf_loadings"]`, `var["gpnmf_used"]`
-        The loadings, and the genes of the fit.
+        The loadings, and the genes of the fit. Other genes that follow the factors have loadings too.
     `obs["gpnmf_empty"]`
         Whether the cell has no counts in those genes.
     `uns["gpnmf"]`
-        `params`, `loss_history`, `n_iter`, `converged`, and in `model` each gene's `dispersion`.
+        `params`, `loss_history`, `n_iter`, `converged`, and in `model` each gene's `dispersion`. For each factor,
+        `kinds` says whether it is a type's `"identity"` or an `"activity"` of unlike cells, and with `n_starts`,
+        `stability` is the share of the starts that found it.
 
     Examples
     --------
@@ -88,6 +97,7 @@ def gpnmf(
     chosen = choose_flavor(
         embedding.FLAVORS,
         flavor,
+        n_starts=n_starts,
         n_neighbors=n_neighbors,
         graph_weight=graph_weight,
         n_top_genes=n_top_genes,
@@ -102,6 +112,8 @@ def gpnmf(
 
     with progress_bar("Embedding") as progress:
         result = chosen.model.fit(sample, n_components, chosen.settings, np.random.default_rng(rng), progress)
+    if (matched := result.model.is_matched) is not None and not matched.all():
+        tell(f"{(~matched).sum()} of {len(matched)} batches share too little with the rest, and are not corrected.")
 
     adata = destination(adata, copy)
     keys = {"batch_key": batch_key, "neighbors_key": neighbors_key, "mask_var": mask_var}

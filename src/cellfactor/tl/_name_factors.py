@@ -27,25 +27,25 @@ def name_factors(
     reference_labels_key: str | None = None,
     reference_layer: str | None = None,
     orthologues: Orthologues | None = None,
-    key: str = "snmf",
+    key: str | None = None,
     gene_symbols: str | None = None,
     copy: bool = False,
 ) -> AnnData | None:
-    """Name the factors of a reference-free deconvolution after the cell types that their loadings match.
+    """Name the factors of an embedding or a reference-free deconvolution after the types or gene sets they match.
 
     A factor takes the type with its highest score, and keeps its name if none reaches 0.4. Where several match one
-    type, the best is `"B"` and the next `"B_2"`. The proportions do not change, and stay shares of RNA.
+    type, the best is `"B"` and the next `"B_2"`. No number changes.
 
-    Scores run from -1 to 1, over the genes of the fit. For markers, a score is how much more of a type's list is on
-    than of the other lists, lowered if another factor has more. For a reference, it is the correlation between the
-    factor's share of each gene and the type's, in which a gene's platform effect cancels. With both, it is their mean.
+    Scores run from -1 to 1, over the genes that have loadings. For markers, a score is how much more of a type's list
+    is on than of the other lists, lowered if another factor has more. For a reference, it is the correlation between
+    the factor's share of each gene and the type's, in which platform effects cancel. With both, it is their mean.
 
     Parameters
     ----------
     adata
-        An object fitted by :func:`~cellfactor.tl.snmf_deconvolve`. Its counts are not read.
+        An object fitted by :func:`~cellfactor.tl.gpnmf` or :func:`~cellfactor.tl.snmf_deconvolve`. No count is read.
     key
-        The stem under which the fit is stored.
+        The stem under which the fit is stored. By default `"snmf"`, or if there is none `"gpnmf"`.
     gene_symbols
         The column of `var` with the gene names, in whichever object has it. By default the fit's.
     {shared}
@@ -55,7 +55,7 @@ def name_factors(
     A copy if `copy` is set, else `None`. It writes:
 
     `obsm["snmf_proportions"]`, `obsm["snmf_errors"]`, `varm["snmf_loadings"]`, `obs["snmf"]`, `uns["snmf"]["factors"]`
-        The new names, in the same order and with the same colours.
+        The new names, in the same order and with the same colours. An embedding has only the last of these.
     `uns["snmf"]["match_scores"]`
         A table of factors by types.
 
@@ -68,8 +68,11 @@ def name_factors(
     ['type_0', 'type_1', 'type_2']
     """
     check_objects(adata, reference, gene_symbols)
-    fit = read_fit(adata, key, "snmf")
-    check_target(adata, key, "snmf", copy)
+    key = key or ("gpnmf" if "gpnmf" in adata.uns and "snmf" not in adata.uns else "snmf")
+    fit = read_fit(adata, key)
+    if fit.tool == "anmf":
+        raise ValueError(f"uns[{key!r}] is an annotation, which has its names. Pass a fit of gpnmf or snmf_deconvolve.")
+    check_target(adata, key, fit.tool, copy)
     if markers is None and reference is None:
         raise ValueError("There is nothing to take the names from. Pass markers, a reference, or both.")
     if not fit.loadings.any():

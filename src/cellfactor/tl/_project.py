@@ -8,7 +8,16 @@ from anndata import AnnData
 
 from cellfactor._docs import shared_arguments
 from cellfactor._messages import progress_bar
-from cellfactor.input import Source, check_objects, match_model, read_expression, read_sample, read_space, section_key
+from cellfactor.input import (
+    Source,
+    check_objects,
+    column_keys,
+    match_model,
+    read_expression,
+    read_sample,
+    read_space,
+    section_key,
+)
 from cellfactor.kernels import single_threaded_blas
 from cellfactor.results import (
     SavedModel,
@@ -21,6 +30,8 @@ from cellfactor.results import (
 )
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from cellfactor.input import Orthologues, Values
 
 
@@ -32,7 +43,7 @@ def project(
     *,
     key: str | None = None,
     orthologues: Orthologues | None = None,
-    batch_key: str | None = None,
+    batch_key: str | Sequence[str] | None = None,
     spatial_key: str | None = None,
     library_key: str | None = None,
     layer: str | None = None,
@@ -63,7 +74,8 @@ def project(
     key
         The fit's `key_added`. It can be left out where there is only one fit.
     batch_key
-        For an embedding: the column of `obs` with the batches to correct for. By default the fit's own, if it had one.
+        For an embedding: the columns of `obs` with new batches to align to the fit. By default the fit's own. Cells
+        that are like one of the fit's batches are corrected as that was, whatever their batch is called.
     spatial_key
         For a deconvolution: the entry of `obsm` with the coordinates. By default the fit's own; without it, no mixing.
     library_key
@@ -101,7 +113,8 @@ def project(
         ("spatial_key", spatial_key, adata.obsm),
         ("library_key", library_key, adata.obs),
     ]:
-        params[name] = given or (params.get(name) if params.get(name) in slot else None)
+        is_there = all(column in slot for column in column_keys(params.get(name)))
+        params[name] = params.get(name) if given is None and is_there else given
     params["library_key"] = section_key(adata, params["library_key"])
     mixes = model.uses_space and params["spatial_key"] is not None
     space = read_space(adata, data.expression.kept, params["spatial_key"], params["library_key"], None, needed=mixes)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cellfactor.geometry import group_means
+from cellfactor.geometry import Alignment, group_means
 from cellfactor.kernels import CPU
 from cellfactor.methods import History
 from cellfactor.methods.annotation._discriminant import TEMPER, Linear, corrected, gaussian_classes, normalize_logits
@@ -66,7 +66,11 @@ class Mixture:
         each = gaussian_classes(points, np.eye(len(calls), dtype=np.float32)[members], signal)[0]
         each = Linear(TEMPER * each.weights, TEMPER * each.offsets + np.log(populations.sizes))
         examples, prior = labels[rows, None] == types, names.shares[:, types][members[rows]]
-        shifts = np.zeros((batches.max() + 1, points.shape[1]), np.float32)
+        shifts = np.zeros((1, points.shape[1]), np.float32)
+        if batches.any():
+            alignment = Alignment.of(points, batches)
+            # A batch that shares no contrast with another may be sorted cells, and keeps a shift of zero.
+            shifts = group_means(alignment.shifts(points)[alignment.members], batches)
         if not len(types):
             none = Linear(each.weights[:, :0], each.offsets[:0])
             stop.progress()
@@ -114,8 +118,8 @@ def _fit_classes(
         gaussians, means = gaussian_classes(points - shifts[batches], weights, signal)
         if len(shifts) > 1:
             present, groups = np.unique(batches, return_inverse=True)
-            shifts = np.zeros_like(shifts)
-            shifts[present] = group_means(points - shares @ means, groups)
+            shifts = shifts.copy()
+            shifts[present] = group_means(points - shares @ means, groups) * shifts[present].any(axis=1, keepdims=True)
             gaussians = gaussian_classes(points - shifts[batches], weights, signal)[0]
         return gaussians, shifts
 

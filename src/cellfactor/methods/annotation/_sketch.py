@@ -44,4 +44,5 @@ class Sketch:
             chosen[readable] = fair_rows(deep[readable].astype(np.intp), deep.sum(), rng)
             chosen[chosen] = draw_sketch(cells.take_rows(chosen), rng)
         chosen |= example_rows(labels, rng)
+        chosen[np.unique(sample.batches, return_index=True)[1][np.bincount(sample.batches, chosen) == 0]] = True
         return cls(effective_counts(cells.take_rows(chosen)), chosen, readable)

@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import kl_div
 
+from cellfactor.geometry import shares_of
 from cellfactor.kernels import TINY
 from cellfactor.methods.deconvolution._platform import Platform
 from cellfactor.methods.deconvolution._programs import COUNTS_A_GENE, STRANGE, Programs, best_mixes, unit_profiles
 from cellfactor.methods.deconvolution._signatures import IDLE_NATS, MOST_UNKNOWN, UNKNOWN_NATS, Signatures
-from cellfactor.methods.deconvolution._slide import DAMPING, briefly, row_proportions
+from cellfactor.methods.deconvolution._slide import DAMPING, briefly
 
 if TYPE_CHECKING:
     from cellfactor.geometry import Floats
@@ -183,4 +184,4 @@ def _learn_strangers(
         logs = np.log(shift.effects * (slide.totals + 1) / (expected.sum(axis=1) + 1))
         logs -= np.median(logs)
         shift = shift.with_effects(np.exp(np.where(logs > 0, logs * (1 - taken) ** 2, logs)))
-    return shift, signatures[:, n_named:], row_proportions(state.scores), taken
+    return shift, signatures[:, n_named:], shares_of(state.scores), taken

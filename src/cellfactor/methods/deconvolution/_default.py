@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from cellfactor._names import UNKNOWN
-from cellfactor.geometry import check_tau
+from cellfactor.geometry import check_tau, shares_of
 from cellfactor.kernels import TINY
 from cellfactor.methods import by_gene
 from cellfactor.methods.deconvolution._adaptation import adapt
@@ -22,7 +22,7 @@ from cellfactor.methods.deconvolution._model import (
     factor_names,
     fixed_fit,
 )
-from cellfactor.methods.deconvolution._slide import Slide, row_proportions
+from cellfactor.methods.deconvolution._slide import Slide
 from cellfactor.solvers import Stop, fit_dispersion
 
 if TYPE_CHECKING:
@@ -119,7 +119,7 @@ class CountModel(DeconvolutionModel):
         if found is not None:
             model = model._made_of(replace(found, profiles=model.loadings), scores.sum(axis=0) * units)
             owners = np.eye(len(model.factors))[model.owners]
-        steady = 1.0 if knowledge.reference else steadiness(slide, row_proportions(scores), owners, rng)
+        steady = 1.0 if knowledge.reference else steadiness(slide, shares_of(scores), owners, rng)
         return model.result(spots, solver, run, owners * units[:, None], steady, n_iter)
 
     def _made_of(self, found: Signatures, amounts: Floats) -> Self:

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cellfactor.geometry import bisecting_kmeans, random_rows, unit_rows
+from cellfactor.geometry import bisecting_kmeans, random_rows, shares_of, unit_rows
 from cellfactor.kernels import CPU, TINY
 from cellfactor.methods.deconvolution._signatures import regressed_signatures
-from cellfactor.methods.deconvolution._slide import Slide, row_proportions
+from cellfactor.methods.deconvolution._slide import Slide
 from cellfactor.solvers import Stop
 
 if TYPE_CHECKING:
@@ -74,7 +74,7 @@ def _lent_counts(solver: Counts, state: State) -> tuple[Floats, float]:
 def with_learning(errors: Floats, amounts: Floats, steadiness: Floats | float) -> Floats:
     """Widen the errors until only the steady part of each map's variance is left to its signal."""
     noise = (errors**2).mean(axis=0, dtype=np.float64)
-    signal = (row_proportions(amounts).var(axis=0, dtype=np.float64) - noise).clip(0)
+    signal = (shares_of(amounts).var(axis=0, dtype=np.float64) - noise).clip(0)
     return errors * np.sqrt(1 + signal * (1 - steadiness) / (noise + TINY)).astype(np.float32)
 
 
@@ -91,7 +91,7 @@ def steadiness(slide: Slide, shares: Floats, owners: Floats, rng: np.random.Gene
     for half in (first, ~first):
         start = slide.start(regressed_signatures(slide.rows(half), shares[half], _STEPS) + 1e-3 / len(slide.totals))
         scores = slide.solver(n_fixed=len(owners)).run(start).advance(Stop(_STEPS, 0)).state.scores
-        maps.append(row_proportions(device.to_host(scores) @ owners))
+        maps.append(shares_of(device.to_host(scores) @ owners))
     centred = [unit_rows((own - own.mean(axis=0)).T) for own in maps]
     return (centred[0] * centred[1]).sum(axis=1).clip(0, 1)
 

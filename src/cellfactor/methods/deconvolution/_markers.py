@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import expit, softmax
 
-from cellfactor.geometry import marker_scores
+from cellfactor.geometry import marker_scores, shares_of
 from cellfactor.kernels import TINY
 from cellfactor.methods.deconvolution._platform import Platform
 from cellfactor.methods.deconvolution._programs import RICHEST, STRANGE, Programs, best_mixes
@@ -18,7 +18,6 @@ from cellfactor.methods.deconvolution._signatures import (
     Signatures,
     regressed_signatures,
 )
-from cellfactor.methods.deconvolution._slide import row_proportions
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -59,13 +58,13 @@ class Lists:
         if is_one_type and sizes @ plain_strength > CLEARER * (sizes @ strength):
             naming = plain
         named = naming[:, :-1] * (naming[:, -1:] < 0.5)
-        return np.column_stack([row_proportions(named), ~named.any(axis=1)])
+        return np.column_stack([shares_of(named), ~named.any(axis=1)])
 
     def _name(self, profiles: Floats, sizes: Floats, *, over_background: bool) -> tuple[Floats, Floats]:
         levels = profiles / profiles.sum(axis=0) * self.depth
         scores = marker_scores(levels, sizes, self.markers, self.n_missing, over_background=over_background)
         shares = softmax(TYPE_NATS * scores.excess * scores.lengths / (scores.lengths + 2), axis=1)
-        shares = row_proportions(shares * (self.markers > 0).any(axis=0))
+        shares = shares_of(shares * (self.markers > 0).any(axis=0))
         strength, rival = (shares * scores.strength).sum(axis=1), shares @ scores.strength.max(axis=0).clip(TINY)
         named = expit(NAMED_NATS * (strength / np.maximum(ENOUGH, RIVAL * rival) - 1))
         return np.column_stack([shares * named[:, None], 1 - named]), strength
@@ -86,7 +85,7 @@ def marker_signatures(slide: Slide, lists: Lists, n_free: int, stop: Stop) -> Si
     naming = _with_mixes(programs, naming)
     present = np.flatnonzero(sizes @ naming[:, :-1] > SCARCEST)
     rest = _grouped(programs, naming[:, -1] + (0 if len(present) else 1), n_free)
-    shares = row_proportions(programs.shares @ np.column_stack([naming[:, present], rest]) + 1e-4)
+    shares = shares_of(programs.shares @ np.column_stack([naming[:, present], rest]) + 1e-4)
     is_idle = shares.mean(axis=0)[len(present) :] < 3 * SCARCEST
     return Signatures(
         profiles=regressed_signatures(slide, shares),
@@ -105,7 +104,7 @@ def _with_mixes(programs: Programs, naming: Floats) -> Floats:
         return naming
     parts = programs.profiles[:, is_named]
     is_mix = ~is_named & (programs.misfits(programs.populations, parts) - programs.noise < STRANGE)
-    mixes = row_proportions(best_mixes(programs.profiles, parts, programs.weights)[1])
+    mixes = shares_of(best_mixes(programs.profiles, parts, programs.weights)[1])
     return np.where(is_mix[:, None], mixes @ naming[is_named], naming)
 
 
@@ -124,7 +123,7 @@ def _first_shares(slide: Slide, lists: Lists) -> Floats:
     levels /= np.quantile(levels, 0.995, axis=0) + TINY
     if levels.shape[1] < 3:  # too few to be all that there is
         levels = np.column_stack([levels, (1 - levels.sum(axis=1)).clip(0)])
-    return row_proportions(np.minimum(levels, 2) ** 2 + 1e-4)
+    return shares_of(np.minimum(levels, 2) ** 2 + 1e-4)
 
 
 def _grouped(programs: Programs, unnamed: Floats, n_free: int) -> Floats:

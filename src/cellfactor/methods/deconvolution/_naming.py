@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from cellfactor.methods import Evidence
 
 MIN_SCORE = 0.4
+_DECOYS = 50
 
 
 def match_scores(loadings: Floats, evidence: Evidence) -> NDArray[np.float64]:
@@ -47,7 +48,12 @@ def _marker_scores(loadings: Floats, markers: Floats, n_absent: Floats) -> Float
     depth = np.sqrt(fitted.sum() * min(len(loadings), TRANSCRIPTOME))  # between their number's share and all counts
     n_missing = (markers[~fitted] > 0).sum(axis=0) + n_absent * (len(loadings) >= TRANSCRIPTOME)
     levels = loadings[fitted] / (loadings.sum(axis=0) + TINY) * depth
-    strength = marker_scores(levels, np.full(n_factors, 1 / n_factors), markers[fitted], n_missing / 2).strength
+    # Some genes of no list make one more, which shows how much of any list a factor has on by chance.
+    lists, unlisted = np.pad(markers[fitted], [(0, 0), (0, 1)]), np.flatnonzero(~markers[fitted].any(axis=1))
+    lists[unlisted[:: len(unlisted) // _DECOYS + 1], -1] = 1
+    scores = marker_scores(levels, np.full(n_factors, 1 / n_factors), lists, np.append(n_missing, 0) / 2)
+    # Every gene peaks in some factor, so among many factors most of one marker is luck.
+    strength = scores._replace(excess=scores.excess - min(n_factors / 40, 0.75) / scores.lengths).strength[:, :-1]
     # A factor that has a list far less than another does is more likely that type's neighbour or relative.
     return np.tanh(strength * (strength / strength.max(axis=0).clip(TINY)).clip(0, 1) ** 2)
 

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from cellfactor.geometry import shares_of
 from cellfactor.kernels import TINY
-from cellfactor.methods.deconvolution._slide import briefly, row_proportions
+from cellfactor.methods.deconvolution._slide import briefly
 from cellfactor.solvers import Batches
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ class Platform:
             solver, point = replace(solver, batches=batches), point._replace(scores=state.scores)
         sizes = observed.sum(axis=1) / observed.sum()
         mean = (sizes @ logs).astype(np.float32)
-        return cls(np.exp(mean), np.exp(logs - mean), float(sizes @ variances), row_proportions(state.scores))
+        return cls(np.exp(mean), np.exp(logs - mean), float(sizes @ variances), shares_of(state.scores))
 
     def levelled(self, slide: Slide) -> Slide:
         """Make one section of a slide's."""

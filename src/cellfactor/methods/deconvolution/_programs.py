@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import kl_div
 
+from cellfactor.geometry import shares_of
 from cellfactor.kernels import CPU, MAX_FACTORS, TINY, as_matrix
-from cellfactor.methods.deconvolution._slide import briefly, row_proportions
+from cellfactor.methods.deconvolution._slide import briefly
 from cellfactor.solvers import Counts, Factors, Stop
 
 if TYPE_CHECKING:
@@ -55,7 +56,7 @@ class Programs:
         profiles = unit_profiles(slide.signatures(state), slide.weights)
         return cls(
             profiles,
-            device.to_host(row_proportions(state.scores)),
+            device.to_host(shares_of(state.scores)),
             slide.weights,
             device.to_host(slide.depths)[:, 0] / slide.repeats,
         )

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cellfactor.kernels import TINY, Term
 from cellfactor.methods.deconvolution._slide import DAMPING
+from cellfactor.solvers import regress_loadings
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -43,9 +43,5 @@ class Signatures:
 def regressed_signatures(slide: Slide, shares: Floats, n_steps: int = 15) -> Floats:
     """Return genes by types: the profiles, each summing to one, that best explain the spots given their shares."""
     matrix, device = slide.counts, slide.counts.device
-    scores = device.floats(shares) * matrix.row_sums()[:, None]
-    exposure = scores.sum(axis=0) + TINY
-    loadings = device.xp.ones((matrix.n_columns, shares.shape[1]), np.float32)
-    for _ in range(n_steps):
-        loadings = loadings * matrix.sweep(Term.RATIO, scores, loadings, columns=True).columns / exposure + TINY
+    loadings = regress_loadings(matrix, device.floats(shares) * matrix.row_sums()[:, None], n_steps)
     return device.to_host(loadings / loadings.sum(axis=0))

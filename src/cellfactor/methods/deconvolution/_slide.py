@@ -112,11 +112,6 @@ class Slide:
         return self.counts.device.to_host(state.loadings) / self.weights[:, None]
 
 
-def row_proportions(scores: Array) -> Array:
-    """Scale each row to sum to one."""
-    return scores / (scores.sum(axis=1, keepdims=True) + TINY)
-
-
 def briefly(stop: Stop, n_iter: int) -> Stop:
     """Shorten a fit that only prepares another."""
     return replace(stop, max_iter=min(stop.max_iter, n_iter))

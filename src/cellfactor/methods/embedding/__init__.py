@@ -2,7 +2,7 @@
 
 from cellfactor.methods import Flavor
 from cellfactor.methods.embedding._default import GammaPoissonModel
-from cellfactor.methods.embedding._model import Embedding, EmbeddingModel, EmbeddingSettings
+from cellfactor.methods.embedding._model import ConsensusSettings, Embedding, EmbeddingModel, EmbeddingSettings
 from cellfactor.methods.embedding._paper import PaperModel
 
 __all__ = ["FLAVORS", "Embedding"]
@@ -12,7 +12,7 @@ _GRAPH_WEIGHTS = {"paper": 1.0, "nmf": 0.0, "masked": 0.0, "gnmf": 1.0, "rnmf": 
 FLAVORS: dict[str, Flavor[EmbeddingModel]] = {
     "default": Flavor(
         GammaPoissonModel,
-        EmbeddingSettings("default", 100, 3e-4, n_top_genes=2500, n_neighbors=None, graph_weight=0.25),
+        ConsensusSettings("default", 100, 3e-4, n_top_genes=2500, n_neighbors=None, graph_weight=None),
     ),
     **{
         name: Flavor(

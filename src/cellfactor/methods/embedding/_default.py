@@ -3,25 +3,33 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import asdict, dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from scipy import sparse
 
 from cellfactor._names import numbered_factors
 from cellfactor.geometry import (
+    Alignment,
     adaptive_weights,
-    align_batches,
     draw_sketch,
     excess_variation,
+    hop_diameter,
     neighbor_count,
-    neighborhoods,
+    neighbor_links,
+    pca,
+    row_shares,
+    shares_of,
     top_genes,
     unit_rows,
 )
 from cellfactor.kernels import TINY, nearest
 from cellfactor.methods import History, by_gene
-from cellfactor.methods.embedding._model import Embedding, EmbeddingModel, EmbeddingSettings
+from cellfactor.methods.embedding._batches import Correction, NewBatches
+from cellfactor.methods.embedding._consensus import consensus
+from cellfactor.methods.embedding._model import ConsensusSettings, Embedding, EmbeddingModel
+from cellfactor.methods.embedding._programs import are_activities, other_genes
 from cellfactor.solvers import (
     Batches,
     Counts,
@@ -32,21 +40,25 @@ from cellfactor.solvers import (
     check_rank,
     chi_squares,
     make_start,
+    nndsvd,
     with_dispersion,
 )
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Mapping
 
     from numpy.typing import NDArray
 
-    from cellfactor.geometry import Floats, Neighborhoods
-    from cellfactor.kernels import Matrix
-    from cellfactor.methods import Sample
+    from cellfactor.geometry import Floats
+    from cellfactor.kernels import Device, Matrix
+    from cellfactor.methods import Sample, Settings
 
+GRAPH_WEIGHT = 0.25
+LONG_PATH = 30  # links from end to end. Clusters span under 20, and `sc.tl.dpt` fails from about 40
 _USUAL_RANK = 30
 _SKETCHES = 4  # fine structure takes more cells to learn than types do
-_WARM_UP = 25
+_WARM_UP, _TRIAL = 25, 12
+_SVD_STEPS = 8  # enough for the weak axes to settle, so that the seed matters little
 _BLEND = 0.2
 _POWER = 0.6  # near the root, which evens out noise; a little above it, clusters hold together better
 
@@ -70,13 +82,14 @@ class GammaPoissonModel(EmbeddingModel):
     """Cells by principal components."""
     landmark_shares: Floats
     """Those cells by factors."""
+    correction: Correction | None = None
 
     @classmethod
     def fit(
         cls,
         sample: Sample,
         rank: int | None,
-        settings: EmbeddingSettings,
+        settings: ConsensusSettings,
         rng: np.random.Generator,
         progress: Callable[[], object],
     ) -> Embedding:
@@ -97,8 +110,8 @@ class GammaPoissonModel(EmbeddingModel):
         learned = cls._learn(sketch, columns, rank, settings, rng, stop)
         if chosen.all():
             return learned
-        placed = learned.model.project(replace(sample, is_batched=bool(sample.batches.any())), rng, stop)
-        assert isinstance(placed, Embedding)
+        assert isinstance(learned.model, cls)
+        placed = learned.model._place(replace(sample, is_batched=False), rng, stop, has_own_batches=True)
         return replace(placed, history=learned.history)
 
     @classmethod
@@ -107,7 +120,7 @@ class GammaPoissonModel(EmbeddingModel):
         sample: Sample,
         columns: NDArray[np.intp],
         rank: int,
-        settings: EmbeddingSettings,
+        settings: ConsensusSettings,
         rng: np.random.Generator,
         stop: Stop,
     ) -> Embedding:
@@ -115,25 +128,48 @@ class GammaPoissonModel(EmbeddingModel):
         cells, batches, links = sample.expression, sample.batches, sample.connectivities
         counts = cells.counts.take_columns(columns).persist()
         device, xp = counts.device, counts.xp
-        neighbors = neighborhoods(cells.logged(columns), batches, links, settings.n_neighbors, rng)
-        graph = Graph.between_rows(neighbors.transitions, device)
+        axes, alignment = pca(cells.logged(columns), rng), None
+        points, effects = axes.components, None
+        if batches.any():
+            alignment = Alignment.of(points, batches)
+            memberships, effects = alignment.clusters.memberships(points, batches), alignment.gene_effects(counts)
+            points = points - memberships @ alignment.shifts(points)
+        # By angle, since a cell's distance from the origin is mostly its depth.
+        links = neighbor_links(device, unit_rows(points), links, settings.n_neighbors)
+        graph = Graph.between_rows(row_shares(links + sparse.identity(len(points), np.float32)), device)
+
+        if is_weight_free := settings.graph_weight is None:
+            settings = replace(settings, graph_weight=GRAPH_WEIGHT)
 
         def solver_for(matrix: Matrix, weights: Any) -> Counts:
             # The prior is worth a fixed share of a typical cell's information, whatever the data's depth or size.
             strength = settings.graph_weight * float(np.median(device.to_host(counts.dot(weights[:, None]))))
-            return Counts(
-                matrix, batches=Batches(matrix, batches) if batches.any() else None, graph=graph, graph_weight=strength
-            )
+            by_batch = None if effects is None else Batches(matrix, batches, device.floats(effects))
+            return Counts(matrix, batches=by_batch, graph=graph, graph_weight=strength)
 
         # Poisson noise on down-weighted genes is close to the model, and its iterations cost a fraction as much.
         excess, totals = chi_squares(counts)
         weights = (xp.maximum(excess, 1) ** -0.35).astype(np.float32)
         damped = counts.scale_columns(weights).persist()
-        warm_up = solver_for(damped, weights).run(_start(damped, neighbors, rank, rng))
-        scores, loadings, _ = warm_up.advance(replace(stop, max_iter=_WARM_UP)).state
+        warm_up = solver_for(damped, weights)
+        if settings.n_starts == 1:
+            first, stability, n_iter = (
+                _start(damped, axes.matrix, nndsvd(axes.matrix, rank, rng, _SVD_STEPS), 8),
+                None,
+                0,
+            )
+        else:
+            starts = (make_start(axes.matrix, rank, "random", rng) for _ in range(settings.n_starts))
+            runs = (warm_up.run(_start(damped, axes.matrix, start, 15)) for start in starts)
+            states = [run.advance(replace(stop, max_iter=_TRIAL, tol=0)).state for run in runs]
+            (first, stability), n_iter = consensus(device, states), _TRIAL * len(states)
+        run = warm_up.run(first).advance(replace(stop, max_iter=_WARM_UP))
+        (scores, loadings, _), n_iter = run.state, n_iter + run.n_iter
         sizes = (loadings / weights[:, None]).sum(axis=0)
         start = Factors(scores * sizes, loadings / weights[:, None] / sizes)
 
+        if is_weight_free and _is_long_path(device, device.to_host(shares_of(scores))):
+            settings = replace(settings, graph_weight=0.0)
         dispersion = with_dispersion(solver_for(counts, weights), start).dispersion
         # What a count of each gene tells, in a cell that has three times the gene's mean.
         worth = (1 / (1 + 3 * dispersion * totals / counts.shape[0])).astype(np.float32)
@@ -141,9 +177,8 @@ class GammaPoissonModel(EmbeddingModel):
         run = solver.run(start).advance(stop)
         result = run.result()
 
-        loadings = result.loadings
-        if solver.batches is not None:
-            loadings = loadings * device.to_host(solver.batches.mean_effects(run.state))[:, None]
+        usual = 1 if effects is None else np.bincount(batches).astype(np.float32) / len(batches) @ effects
+        loadings = (result.loadings.T * usual).T
         sizes = loadings.sum(axis=0)
         order = np.argsort(-result.scores.sum(axis=0) * sizes)
         usages, loadings = (result.scores * sizes)[:, order], (loadings / sizes)[:, order]
@@ -154,67 +189,106 @@ class GammaPoissonModel(EmbeddingModel):
             genes=cells.genes[columns].to_numpy(),
             loadings=loadings,
             dispersion=device.to_host(dispersion),
-            means=neighbors.means,
-            spreads=neighbors.spreads,
-            axes=neighbors.axes,
+            means=axes.means,
+            spreads=axes.spreads,
+            axes=axes.axes,
             worth=worth_of_factors,
-            mean_shares=_shares(usages * worth_of_factors).mean(axis=0),
+            mean_shares=shares_of(usages * worth_of_factors).mean(axis=0),
             prior_counts=np.float32(solver.graph_weight),
-            landmarks=neighbors.aligned,
-            landmark_shares=_shares(usages),
+            stability=None if stability is None else stability[order],
+            is_activity=are_activities(usages, loadings),
+            landmarks=points,
+            landmark_shares=shares_of(usages),
+            **other_genes(sample, columns, usages, settings.n_top_genes),
         )
-        return model.embedding(cells, model._coordinates(usages, batches), usages, History.of(result, warm_up.n_iter))
+        coordinates = model._coordinates(usages)
+        if alignment is not None and effects is not None:
+            shifts, offsets = alignment.shifts(axes.components), alignment.shifts(coordinates)
+            clusters = vars(alignment.clusters)
+            correction = Correction(**clusters, shifts=shifts, offsets=offsets, effects=effects / usual)
+            model = replace(model, correction=correction, is_matched=alignment.matches.overlaps > 0)
+            coordinates -= memberships @ offsets
+        return model.embedding(cells, coordinates.clip(0), usages, History.of(result, n_iter))
 
     def project(self, sample: Sample, rng: np.random.Generator, stop: Stop) -> Embedding:
-        """Pull each cell towards its nearest landmarks, to which any batches are aligned first."""
+        return self._place(sample, rng, stop, has_own_batches=False)
+
+    def _place(self, sample: Sample, rng: np.random.Generator, stop: Stop, *, has_own_batches: bool) -> Embedding:
+        """Correct each cell as the fitted ones around it were, align any new batches, and pull it to the landmarks."""
         columns = self.columns(sample.expression)
         sample = sample.expressing(columns)
-        cells, batches = sample.expression, sample.batches if sample.is_batched else None
+        cells, correction, new = sample.expression, self.correction, None
         counts = cells.counts.take_columns(columns).persist()
         device, landmarks = counts.device, self.landmarks
         duals = np.linalg.pinv(self.axes, 1e-3).T / self.spreads[:, None]
         points = device.to_host(cells.logged(columns).dot(device.floats(duals))) - self.means @ duals
-        if batches is not None:
-            joint = align_batches(np.vstack([landmarks, points]), np.append(np.zeros(len(landmarks), int), batches + 1))
-            landmarks, points = joint[: len(landmarks)], joint[len(landmarks) :]
+        groups, effects = np.zeros(len(points), np.intp), np.ones((1, len(columns)), np.float32)
+        if correction is not None:
+            # The names of batches are no guide in another object, where "0" or "control" may be another one.
+            is_known = has_own_batches and sample.batches.max() == correction.batches.max()
+            memberships = correction.memberships(points, sample.batches if is_known else None)
+            points, effects = points - memberships @ correction.shifts, correction.effects
+            groups = correction.batches[np.ravel(memberships.argmax(axis=1))]
+        if sample.is_batched:
+            new = NewBatches.of(landmarks, points, sample.batches, rng)
+            points = new.aligned(landmarks, points)
         count = min(self.settings.n_neighbors, len(landmarks))
         places, distances = nearest(
             device, device.floats(unit_rows(points)), device.floats(unit_rows(landmarks)), count
         )
 
         sizes = self.loadings.sum(axis=0) + TINY  # under one where genes are missing
-        roots, weights = np.sqrt(_shares(self.landmark_shares * sizes)), _shares(adaptive_weights(distances))
+        roots, weights = np.sqrt(shares_of(self.landmark_shares * sizes)), shares_of(adaptive_weights(distances))
         targets = device.floats(sum(weights[:, [at]] * roots[places[:, at]] for at in range(count)))
+        start = Factors(counts.row_sums()[:, None] * (targets * targets + 1e-4), device.floats(self.loadings / sizes))
+        if new is not None:
+            own = device.to_host(Batches(counts, sample.batches).effects(start)[0])
+            groups = np.where(new.alignment.strengths[sample.batches + 1] > 0.5, sample.batches + len(effects), groups)
+            effects = np.vstack([effects, own])
         solver = Counts(
             counts,
             dispersion=device.floats(self.dispersion),
-            batches=None if batches is None else Batches(counts, batches),
+            batches=Batches(counts, groups, device.floats(effects[: groups.max() + 1])) if len(effects) > 1 else None,
             targets=targets,
             graph_weight=float(self.prior_counts * sizes.mean()),
             n_fixed=len(sizes),
         )
-        start = Factors(counts.row_sums()[:, None] * (targets * targets + 1e-4), device.floats(self.loadings / sizes))
         result = solver.run(start).advance(stop).result()
-        usages = result.scores / sizes
-        return self.embedding(cells, self._coordinates(usages, sample.batches), usages, History.of(result))
+        coordinates = self._coordinates(usages := result.scores / sizes)
+        if correction is not None:
+            coordinates -= memberships @ correction.offsets
+        if new is not None:
+            coordinates = new.aligned(self._coordinates(self.landmark_shares), coordinates)
+        return self.embedding(cells, coordinates.clip(0), usages, History.of(result))
 
-    def _coordinates(self, usages: Floats, batches: NDArray[np.intp]) -> Floats:
+    def _coordinates(self, usages: Floats) -> Floats:
         """Take each share over its mean, so that a rare program counts like a common one."""
-        points = (_shares(usages * self.worth) / (self.mean_shares + 1e-4)) ** _POWER
-        centre = points.mean(axis=0)
-        return (align_batches(points - centre, batches) + centre).clip(0) if batches.any() else points
+        return (shares_of(usages * self.worth) / (self.mean_shares + 1e-4)) ** _POWER
+
+    def take_genes(self, places: NDArray[np.intp]) -> Self:
+        correction = self.correction and replace(self.correction, effects=self.correction.effects[:, places])
+        return replace(super().take_genes(places), correction=correction)
+
+    def to_arrays(self) -> dict[str, Any]:
+        return super().to_arrays() | ({} if self.correction is None else {"correction": asdict(self.correction)})
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Any], factors: list[str], settings: Settings) -> Self:
+        correction = Correction(**arrays["correction"]) if "correction" in arrays else None
+        return super().from_arrays({**arrays, "correction": correction}, factors, settings)
 
 
-def _start(counts: Matrix, neighbors: Neighborhoods, rank: int, rng: np.random.Generator) -> Factors:
+def _is_long_path(device: Device, shares: Floats) -> bool:
+    """Say whether the prior draws the cells into so thin a line that `sc.tl.dpt` would take it for separate groups."""
+    points = (shares / (shares.mean(axis=0) + TINY)) ** _POWER
+    return hop_diameter(neighbor_links(device, points, None, neighbor_count(None, len(points)))) > LONG_PATH
+
+
+def _start(counts: Matrix, scaled: Matrix, start: Factors, n_iter: int) -> Factors:
     """Take shares from least squares on the scaled logs, where small programs stand out, and loadings from them."""
-    scaled = neighbors.matrix
-    scores, loadings, _ = LeastSquares(scaled).run(make_start(scaled, rank, "nndsvd", rng)).advance(Stop(8, 0)).state
-    shares = _shares(scores * loadings.sum(axis=0))
+    scores, loadings, _ = LeastSquares(scaled).run(start).advance(Stop(n_iter, 0)).state
+    shares = shares_of(scores * loadings.sum(axis=0))
     loadings = counts.tdot(shares * shares) + 1e-3
     return Factors(
-        counts.row_sums()[:, None] * ((1 - _BLEND) * shares + _BLEND / rank), loadings / loadings.sum(axis=0)
+        counts.row_sums()[:, None] * ((1 - _BLEND) * shares + _BLEND / shares.shape[1]), loadings / loadings.sum(axis=0)
     )
-
-
-def _shares(usages: Any) -> Any:
-    return usages / (usages.sum(axis=1, keepdims=True) + TINY)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from dataclasses import dataclass
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -11,7 +12,9 @@ import numpy as np
 from cellfactor.methods import Model, Result, Settings
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Mapping
+
+    from numpy.typing import NDArray
 
     from cellfactor.geometry import Expression, Floats
     from cellfactor.methods import History, Sample, Tool
@@ -19,20 +22,40 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class EmbeddingSettings(Settings):
-    """Every flavor has the same ones."""
+    """What every flavor has."""
 
     n_top_genes: int
     n_neighbors: Any
-    """A number, or before a default fit `None`."""
-    graph_weight: float
+    graph_weight: Any
+    """Both are numbers, or before a default fit `None`."""
+
+
+@dataclass(frozen=True)
+class ConsensusSettings(EmbeddingSettings):
+    """The default flavor's."""
+
+    n_starts: int = 1
+
+    def __post_init__(self) -> None:
+        if isinstance(self.n_starts, bool) or not isinstance(self.n_starts, Integral) or self.n_starts < 1:
+            raise ValueError(f"n_starts must be a whole number of at least 1, not {self.n_starts!r}.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Embedding(Result):
     """Its scores are coordinates, for Euclidean distances."""
 
+    model: EmbeddingModel
     usages: Floats
     """What the loadings are multiplied by."""
+
+    def notes(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        notes = dict(given)
+        if self.model.stability is not None:
+            notes["stability"] = self.model.stability
+        if self.model.is_activity is not None:
+            notes["kinds"] = np.where(self.model.is_activity, "activity", "identity").astype(object)
+        return notes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +65,11 @@ class EmbeddingModel(Model):
     tool: ClassVar[Tool] = "gpnmf"
 
     settings: EmbeddingSettings
+    stability: Floats | None = None
+    """The share of the starts that found each factor."""
+    is_activity: NDArray[np.bool_] | None = None
+    is_matched: NDArray[np.bool_] | None = None
+    """Whether each batch shares populations with another."""
 
     @classmethod
     @abstractmethod
@@ -49,7 +77,7 @@ class EmbeddingModel(Model):
         cls,
         sample: Sample,
         rank: int | None,
-        settings: EmbeddingSettings,
+        settings: Any,
         rng: np.random.Generator,
         progress: Callable[[], object],
     ) -> Embedding:
