@@ -123,9 +123,8 @@ def long_paths(data: Path) -> pd.DataFrame:
     for width, depth in ((0.3, 1000), (0.1, 1000), (0.1, 5000), (0.05, 1000), (0.05, 5000), (0.03, 5000)):
         cells, time = _path(width, depth)
         ours, components = _fit(cells), principal_components(log_normalised(cells))
-        orderings = (_ordering(components, time, 15), *(_ordering(ours, time, count) for count in (15, 100)))
-        rows.append((f"{width:g}", depth, *orderings))
-    return pd.DataFrame(rows, columns=["width", "counts a cell", PCA, "`gpnmf`", "the same, 100 neighbours"])
+        rows.append((f"{width:g}", depth, _ordering(components, time, 15), _ordering(ours, time, 15)))
+    return pd.DataFrame(rows, columns=["width", "counts a cell", PCA, "`gpnmf`"])
 
 
 def rare_types(data: Path) -> pd.DataFrame:

@@ -109,9 +109,9 @@ class Matches:
         matched = np.bincount(
             np.append(batches[rows], others), np.append(fits * sizes[rows], fits * (partners @ sizes)), n_batches
         )
-        matched = matched / (2 * np.bincount(batches, sizes))
+        overlaps = matched / (2 * np.bincount(batches, sizes) * max(n_batches - 1, 1))
         own = sparse.identity(len(sizes), format="csr")[rows]
-        return cls(own, partners, weights / np.maximum(own.T @ weights, 1)[rows], matched / max(n_batches - 1, 1))
+        return cls(own, partners, weights / np.maximum(own.T @ weights, 1)[rows], overlaps)
 
     @property
     def laplacian(self) -> Floats:
@@ -131,6 +131,7 @@ def _mutual_mixes(
     order = [own[distances[:, own].argsort(axis=1)[:, np.arange(PARTNERS).clip(0, len(own) - 1)]] for own in columns]
     candidates, is_near = np.stack(order, axis=1), np.zeros(distances.shape, bool)
     is_near[everyone[:, None, None], candidates] = True
+    is_near[np.bincount(batches)[batches] == 1] = False  # a lone cluster has no contrast to share
     is_mutual = (is_near & is_near.T & (distances < 2))[everyone[:, None, None], candidates]
     rows, others = np.nonzero(is_mutual.any(axis=2))
     candidates, mixes = candidates[rows, others], is_mutual[rows, others] * 1.0

@@ -20,6 +20,7 @@ from cellfactor.geometry import (
     neighbor_links,
     pca,
     row_shares,
+    shared_variation,
     shares_of,
     top_genes,
     unit_rows,
@@ -83,6 +84,7 @@ class GammaPoissonModel(EmbeddingModel):
     landmark_shares: Floats
     """Those cells by factors."""
     correction: Correction | None = None
+    power: float | np.float32 = _POWER
 
     @classmethod
     def fit(
@@ -99,6 +101,10 @@ class GammaPoissonModel(EmbeddingModel):
         sketch = sample.take_rows(chosen)
         sketch = replace(sketch, expression=sketch.expression.persisted())
         columns = top_genes(excess_variation(sketch.expression.counts), cells.genes, settings.n_top_genes, sample.mask)
+        if settings.n_starts > 1 and sample.mask is None:
+            # Genes that vary alone take factors that no two starts agree on.
+            scores = shared_variation(sketch.expression.counts, pca(sketch.expression.logged(columns), rng).components)
+            columns = top_genes(scores, cells.genes, settings.n_top_genes)
         sketch = sketch.expressing(columns)
         shape = (len(sketch.batches), len(columns))
         rank = min(_USUAL_RANK, math.isqrt(min(shape))) if rank is None else rank
@@ -168,7 +174,7 @@ class GammaPoissonModel(EmbeddingModel):
         sizes = (loadings / weights[:, None]).sum(axis=0)
         start = Factors(scores * sizes, loadings / weights[:, None] / sizes)
 
-        if is_weight_free and _is_long_path(device, device.to_host(shares_of(scores))):
+        if is_path := is_weight_free and _span(device, device.to_host(shares_of(scores)), _POWER) > LONG_PATH:
             settings = replace(settings, graph_weight=0.0)
         dispersion = with_dispersion(solver_for(counts, weights), start).dispersion
         # What a count of each gene tells, in a cell that has three times the gene's mean.
@@ -183,6 +189,10 @@ class GammaPoissonModel(EmbeddingModel):
         order = np.argsort(-result.scores.sum(axis=0) * sizes)
         usages, loadings = (result.scores * sizes)[:, order], (loadings / sizes)[:, order]
         worth_of_factors = device.to_host(worth) @ loadings
+        # A lower power lets the noise of idle factors widen a path.
+        powers = _POWER * 0.75 ** np.arange(6 if is_path else 1, dtype=np.float32)
+        shares = shares_of(usages * worth_of_factors)
+        power = next((power for power in powers[:-1] if _span(device, shares, power) <= LONG_PATH / 2), powers[-1])
         model = cls(
             settings=settings,
             factors=numbered_factors(rank),
@@ -193,7 +203,8 @@ class GammaPoissonModel(EmbeddingModel):
             spreads=axes.spreads,
             axes=axes.axes,
             worth=worth_of_factors,
-            mean_shares=shares_of(usages * worth_of_factors).mean(axis=0),
+            mean_shares=shares.mean(axis=0),
+            power=np.float32(power),
             prior_counts=np.float32(solver.graph_weight),
             stability=None if stability is None else stability[order],
             is_activity=are_activities(usages, loadings),
@@ -263,7 +274,7 @@ class GammaPoissonModel(EmbeddingModel):
 
     def _coordinates(self, usages: Floats) -> Floats:
         """Take each share over its mean, so that a rare program counts like a common one."""
-        return (shares_of(usages * self.worth) / (self.mean_shares + 1e-4)) ** _POWER
+        return (shares_of(usages * self.worth) / (self.mean_shares + 1e-4)) ** self.power
 
     def take_genes(self, places: NDArray[np.intp]) -> Self:
         correction = self.correction and replace(self.correction, effects=self.correction.effects[:, places])
@@ -278,10 +289,10 @@ class GammaPoissonModel(EmbeddingModel):
         return super().from_arrays({**arrays, "correction": correction}, factors, settings)
 
 
-def _is_long_path(device: Device, shares: Floats) -> bool:
-    """Say whether the prior draws the cells into so thin a line that `sc.tl.dpt` would take it for separate groups."""
-    points = (shares / (shares.mean(axis=0) + TINY)) ** _POWER
-    return hop_diameter(neighbor_links(device, points, None, neighbor_count(None, len(points)))) > LONG_PATH
+def _span(device: Device, shares: Floats, power: float) -> int:
+    """Count the links from end to end of the embedding. `sc.tl.dpt` takes a long, thin line for separate groups."""
+    points = (shares / (shares.mean(axis=0) + TINY)) ** power
+    return hop_diameter(neighbor_links(device, points, None, neighbor_count(None, len(points))))
 
 
 def _start(counts: Matrix, scaled: Matrix, start: Factors, n_iter: int) -> Factors:
