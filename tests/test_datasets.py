@@ -154,3 +154,11 @@ def test_published_markers_are_ready():
     markers = cf.datasets.sctype_markers("Pancreas")
     assert "INS" in set(markers.loc[markers["cell_type"] == "Beta cells", "gene"])
     assert "Ianevski" in markers.attrs["source"]
+
+
+@pytest.mark.usefixtures("published")
+@pytest.mark.filterwarnings("ignore:.*markers are not in the data")
+def test_a_long_list_that_sister_types_share_still_names_its_own():
+    cells = cf.tl.annotate_anmf(cf.datasets.pancreas_baron(), cf.datasets.sctype_markers("Pancreas"), copy=True)
+    for kind in ("alpha", "beta", "delta", "gamma"):
+        assert cells.obs["anmf"][cells.obs["cell_type"] == kind].str.lower().str.startswith(kind).mean() > 0.95

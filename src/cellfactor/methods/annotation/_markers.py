@@ -73,7 +73,9 @@ def _states(populations: Populations, fit: Floats) -> NDArray[np.bool_]:
 
     Of the pairs of populations that fit such a list, a third are of two lineages, and fit two different other lists.
     """
-    states, far = np.zeros(fit.shape[1], bool), populations.apart > LINEAGES
+    states, sizes = np.zeros(fit.shape[1], bool), populations.sizes
+    # Sister types, which share much of a long list, lie closer together than the sample's usual pair.
+    far = populations.apart > max(LINEAGES, np.average(populations.apart, weights=np.outer(sizes, sizes)))
     for kind in np.flatnonzero((fit > 1).any(axis=0)):
         members, others = (fit[:, kind] > 1) * populations.say**4, np.where(np.arange(len(states)) == kind, 0, fit)
         typed, types = members * (others.max(axis=1) > 1), others.argmax(axis=1)
