@@ -189,10 +189,11 @@ class GammaPoissonModel(EmbeddingModel):
         order = np.argsort(-result.scores.sum(axis=0) * sizes)
         usages, loadings = (result.scores * sizes)[:, order], (loadings / sizes)[:, order]
         worth_of_factors = device.to_host(worth) @ loadings
-        # A lower power lets the noise of idle factors widen a path.
-        powers = _POWER * 0.75 ** np.arange(6 if is_path else 1, dtype=np.float32)
-        shares = shares_of(usages * worth_of_factors)
-        power = next((power for power in powers[:-1] if _span(device, shares, power) <= LONG_PATH / 2), powers[-1])
+        shares, power = shares_of(usages * worth_of_factors), _POWER
+        if is_path and _span(device, shares, power) > LONG_PATH:
+            # A lower power lets the noise of idle factors widen the path, at some cost to the order of close cells.
+            lower = (_POWER * 0.75**step for step in range(1, 6))
+            power = next((own for own in lower if _span(device, shares, own) <= LONG_PATH / 2), _POWER * 0.75**5)
         model = cls(
             settings=settings,
             factors=numbered_factors(rank),
