@@ -10,7 +10,7 @@ from cellfactor.geometry._neighborhoods import (
     neighbor_count,
     neighbor_links,
 )
-from cellfactor.geometry._pca import PCA, noise_share, pca
+from cellfactor.geometry._pca import noise_share, pca
 from cellfactor.geometry._points import farthest_points, renumbered, shares_of, unit_rows
 from cellfactor.geometry._selection import excess_variation, gene_moments, shared_variation, top_genes, variability
 from cellfactor.geometry._signatures import marker_scores
@@ -19,7 +19,6 @@ from cellfactor.geometry._space import Space, check_tau
 from cellfactor.geometry._studies import without_studies
 
 __all__ = [
-    "PCA",
     "SKETCH_SIZE",
     "TARGET_SUM",
     "TRANSCRIPTOME",

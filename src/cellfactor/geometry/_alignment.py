@@ -14,6 +14,7 @@ from scipy.spatial.distance import cdist
 
 from cellfactor.geometry._clusters import group_means
 from cellfactor.geometry._matches import BatchClusters, Matches
+from cellfactor.geometry._points import shares_of
 from cellfactor.kernels import TINY
 
 if TYPE_CHECKING:
@@ -75,8 +76,7 @@ class Alignment:
         say, effects = np.asarray(links.sum(axis=1)), np.ones((len(self.strengths), sums.shape[1]), np.float32)
         by_batch = sparse.csr_matrix((say[:, 0], (batches, np.arange(len(batches)))))
         for _ in range(12):
-            rates = sums / effects[batches]
-            rates /= rates.sum(axis=1, keepdims=True) + TINY
+            rates = shares_of(sums / effects[batches])
             rates += links @ rates / (say + TINY)  # half of the way, since the partners move too
             depths = sums.sum(axis=1, keepdims=True) / ((rates * effects[batches]).sum(axis=1, keepdims=True) + TINY)
             effects = (by_batch @ sums + _PRIOR_COUNTS) / (by_batch @ (rates * depths) + _PRIOR_COUNTS)

@@ -66,7 +66,7 @@ def _lent_counts(solver: Counts, state: State) -> tuple[Floats, float]:
     """Return the curvature that the neighbours add to each log score, and their usual number."""
     if solver.graph is None:
         return np.broadcast_to(np.float32(0), state.scores.shape), 1.0
-    roots = solver.matrix.xp.sqrt(state.scores / (state.scores.sum(axis=1, keepdims=True) + TINY))
+    roots = solver.matrix.xp.sqrt(shares_of(state.scores))
     lent = solver.graph_weight / 2 * roots * solver.graph.adjacency.dot(roots)
     return solver.matrix.device.to_host(lent), solver.graph.n_neighbours
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cellfactor._names import UNKNOWN, column_name, type_key
-from cellfactor.geometry import TRANSCRIPTOME, marker_scores
+from cellfactor.geometry import TRANSCRIPTOME, marker_scores, shares_of
 from cellfactor.kernels import TINY
 from cellfactor.methods.deconvolution._reference import Types
 
@@ -64,7 +64,7 @@ def _reference_scores(loadings: Floats, signatures: Floats) -> Floats:
     weights = np.sqrt(np.minimum(profiles[0].mean(axis=1), profiles[1].mean(axis=1)))
     axes = []
     for profile in profiles:
-        shares = profile / (profile.sum(axis=1, keepdims=True) + TINY)
+        shares = shares_of(profile)
         centred = (shares - np.average(shares, axis=0, weights=weights)) * np.sqrt(weights)[:, None]
         axes.append(centred / (np.linalg.norm(centred, axis=0) + TINY))
     return axes[0].T @ axes[1]
