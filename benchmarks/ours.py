@@ -48,8 +48,8 @@ def deconvolve_halves(task: split_counts.Task) -> list[deconvolution.Estimate]:
 
 
 def find_domains(task: domains.Task) -> pd.Series:
-    cf.tl.snmf_deconvolve(task.query, task.n_domains, rng=task.seed)
-    return task.query.obs["snmf"]
+    cf.tl.spatial_domains(task.query, task.n_domains, rng=task.seed)
+    return task.query.obs["domain"]
 
 
 def embed(task: embedding.Task, flavor: str = "default") -> np.ndarray:
@@ -87,7 +87,7 @@ DECONVOLUTION = (
     ),
 )
 SPLIT_COUNTS = (_default("`snmf_deconvolve`", deconvolve_halves),)
-DOMAINS = (_default("the dominant factor of `snmf_deconvolve`", find_domains),)
+DOMAINS = (_default("`spatial_domains`", find_domains),)
 BATCHES = (
     _default("`gpnmf` with `batch_key`", integrate),
     Method("cellfactor-uncorrected", "`gpnmf`, uncorrected", partial(integrate, correct=False), seeds=SEEDS),

@@ -124,6 +124,9 @@ def bin_rows(data: Path, n_bins: int) -> Iterator[list[str]]:
     figures = measured(lambda: cf.tl.snmf_deconvolve(slide, 8), slide)
     matched = cf.metrics.clustering_scores(slide.obs["cell_type"], slide.obs["snmf"])["accuracy"]
     yield ["`snmf_deconvolve`, free", *figures, f"{matched:.3f}"]
+    figures = measured(lambda: cf.tl.spatial_domains(slide, 8), slide)
+    matched = cf.metrics.clustering_scores(slide.obs["cell_type"], slide.obs["domain"])["accuracy"]
+    yield ["`spatial_domains`", *figures, f"{matched:.3f}"]
 
 
 def cluster_rows(data: Path, n_cells: int) -> Iterator[list[str]]:

@@ -21,9 +21,10 @@ from benchmarks import ours, report
 from benchmarks.common import Method, blind, installed, log_normalised, upper_cased
 from benchmarks.peers import annotation as annotation_peers
 from benchmarks.peers import deconvolution as deconvolution_peers
+from benchmarks.peers import domains as domain_peers
 from benchmarks.peers import embedding as embedding_peers
 from benchmarks.peers import factorize as sklearn_nmf
-from benchmarks.suites import annotation, deconvolution, embedding
+from benchmarks.suites import annotation, deconvolution, domains, embedding
 
 # name: the files that are stacked, and the number of factors
 MATRICES = {
@@ -165,7 +166,7 @@ def _poisson_iteration(data: Path) -> Iterator[Timing]:
 
 def _small(task: Any) -> Any:
     """Cut a task down, so that a slow peer can import and compile without doing the whole job twice."""
-    return replace(deepcopy(task), query=task.query[:: max(1, task.query.n_obs // 100)].copy())
+    return replace(deepcopy(task), query=task.query[:: max(1, task.query.n_obs // 200)].copy())
 
 
 def _side_by_side(
@@ -229,6 +230,7 @@ ROWS = (
         _peer(deconvolution_peers, "rctd"),
         _picked(deconvolution, "reference", *_PANELS),
     ),
+    _tool_row("domains", "`spatial_domains`", ours.find_domains, _peer(domain_peers, "banksy"), domains.tasks),
 )
 
 

@@ -20,6 +20,7 @@ CALLS = {
     ),
     "X_gpnmf": lambda **options: cf.tl.gpnmf(options.pop("cells"), 4, **options),
     "snmf_proportions": lambda **options: cf.tl.snmf_deconvolve(options.pop("cells"), 4, **options),
+    "domain_probabilities": lambda **options: cf.tl.spatial_domains(options.pop("cells"), 4, **options),
 }
 
 
@@ -27,7 +28,7 @@ off_the_cpu = pytest.mark.parametrize("device", ["strict", "cuda"], indirect=Tru
 
 
 def data_for(slot):
-    return planted_spots() if slot.startswith("snmf") else planted_cells()
+    return planted_cells() if slot.startswith("X_") else planted_spots()
 
 
 def assert_same_scores(found, expected, slot):

@@ -17,6 +17,11 @@ TOOLS = {
     "anmf": (planted_cells, lambda adata, **options: cf.tl.annotate_anmf(adata, MARKERS, **options), "X_anmf"),
     "gpnmf": (planted_cells, lambda adata, **options: cf.tl.gpnmf(adata, 4, **options), "X_gpnmf"),
     "snmf": (planted_spots, lambda adata, **options: cf.tl.snmf_deconvolve(adata, 4, **options), "snmf_proportions"),
+    "domain": (
+        planted_spots,
+        lambda adata, **options: cf.tl.spatial_domains(adata, 4, **options),
+        "domain_probabilities",
+    ),
 }
 
 
@@ -123,6 +128,8 @@ def test_missing_keys_of_one_tool(key, argument):
     ],
 )
 def test_bad_settings(tool, options, message):
+    if tool.key == "domain" and "flavor" in options:
+        pytest.skip("domains have no flavors")
     tool.refuses(tool.data(), ValueError, message, **options)
 
 

@@ -6,7 +6,7 @@ import pytest
 import cellfactor as cf
 
 ROOT = Path(cf.__file__).parent
-METHODS = ["methods.annotation", "methods.deconvolution", "methods.embedding", "methods.rank"]
+METHODS = ["methods.annotation", "methods.deconvolution", "methods.domains", "methods.embedding", "methods.rank"]
 # From the bottom up: a layer may import only what stands on its own level or below.
 LAYERS = [
     ["kernels"],

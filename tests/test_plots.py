@@ -4,7 +4,7 @@ import pytest
 import scanpy as sc
 from anndata import AnnData, read_h5ad
 from matplotlib.colors import to_hex, to_rgb, to_rgba_array
-from planted import MARKERS, planted_cells, store_fit
+from planted import MARKERS, planted_cells, planted_spots, store_fit
 
 import cellfactor as cf
 from cellfactor._names import named_categories
@@ -87,6 +87,11 @@ def annotated():
     return cf.tl.annotate_anmf(planted_cells(), MARKERS, copy=True)
 
 
+@pytest.fixture
+def zoned():
+    return cf.tl.spatial_domains(planted_spots(), 4, copy=True)
+
+
 def texts(artists):
     return [artist.get_text() for artist in artists]
 
@@ -116,6 +121,7 @@ def plot(request):
     data, options = {
         "colocalization": ("slide", {}),
         "confusion": ("cells", {"labels_key": "anmf"}),
+        "domain_composition": ("zoned", {"types_key": "domain"}),
         "evidence": ("annotated", {}),
         "factor_marker_heatmap": ("cells", {}),
         "loss_curve": ("embedded", {}),

@@ -1,6 +1,6 @@
 """What the methods share: gene selection, PCA, sketches, cell and spot graphs, and batch alignment."""
 
-from cellfactor.geometry._alignment import Alignment
+from cellfactor.geometry._alignment import Alignment, NewBatches
 from cellfactor.geometry._clusters import bisecting_kmeans, group_means
 from cellfactor.geometry._expression import TARGET_SUM, TRANSCRIPTOME, Expression, Floats
 from cellfactor.geometry._graphs import gaussian_graph, hop_diameter, neighbor_distances, row_shares, subgraph
@@ -26,6 +26,7 @@ __all__ = [
     "BatchClusters",
     "Expression",
     "Floats",
+    "NewBatches",
     "Space",
     "adaptive_weights",
     "bisecting_kmeans",

@@ -15,7 +15,9 @@ from scipy.spatial.distance import cdist
 from cellfactor.geometry._clusters import group_means
 from cellfactor.geometry._matches import BatchClusters, Matches
 from cellfactor.geometry._points import shares_of
+from cellfactor.geometry._sketch import SKETCH_SIZE, fair_rows, random_rows
 from cellfactor.kernels import TINY
+from cellfactor.solvers import PRIOR_COUNTS
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -27,7 +29,6 @@ SHARED, LOCAL = 10.0, 15.0  # prior variances of a batch's shift and of a type's
 REACH = 2.0  # of the variance within a batch: the squared distance over which types have like shifts of their own
 DOUBT = 8.0  # how many times more than cells batches must differ along a shift, if they have next to nothing in common
 _ROUNDS = 3  # with one shift for a batch, and as many again with the types' own
-_PRIOR_COUNTS = 5.0  # a gene needs more counts than this in a batch before its effect leaves one
 
 
 @dataclass(frozen=True)
@@ -44,8 +45,13 @@ class Alignment:
     """For each batch, from 0 to 1: how surely it has a shift."""
 
     @classmethod
-    def of(cls, points: Floats, batches: NDArray[np.intp], *, anchored: bool = False) -> Alignment:
-        """Take turns at matching the clusters and at moving them. If `anchored`, the first batch stays where it is."""
+    def of(
+        cls, points: Floats, batches: NDArray[np.intp], *, anchored: bool = False, trusting: bool = False
+    ) -> Alignment:
+        """Take turns at matching the clusters and at moving them. If `anchored`, the first batch stays where it is.
+
+        `trusting` is for a view whose axes were found within batches, where every shift runs along them.
+        """
         clusters, members = BatchClusters.of(points, batches)
         centres, owners, sizes = clusters.centres.astype(np.float64), clusters.batches, np.bincount(members)
         centred = (points - group_means(points, batches)[batches]).astype(np.float64)
@@ -59,6 +65,8 @@ class Alignment:
             laplacian = matches.laplacian
             shared = _posterior(SHARED * together, laplacian)
             strengths = _strengths(group_means(shared @ centres, owners), precision, matches.overlaps, anchored)
+            if trusting:
+                strengths = 1.0 * (matches.overlaps > 0)
             operator = strengths[owners, None] * shared
             if step >= _ROUNDS:
                 operator += strengths[owners, None] ** 2 * _posterior(LOCAL * near, laplacian) @ (identity - shared)
@@ -79,7 +87,7 @@ class Alignment:
             rates = shares_of(sums / effects[batches])
             rates += links @ rates / (say + TINY)  # half of the way, since the partners move too
             depths = sums.sum(axis=1, keepdims=True) / ((rates * effects[batches]).sum(axis=1, keepdims=True) + TINY)
-            effects = (by_batch @ sums + _PRIOR_COUNTS) / (by_batch @ (rates * depths) + _PRIOR_COUNTS)
+            effects = (by_batch @ sums + PRIOR_COUNTS) / (by_batch @ (rates * depths) + PRIOR_COUNTS)
             effects /= np.exp(np.log(effects).mean(axis=0))
         return (effects ** self.strengths[:, None]).astype(np.float32)
 
@@ -96,3 +104,36 @@ def _strengths(shifts: Floats, precision: Floats, overlaps: Floats, anchored: bo
     gram = shifts @ precision @ shifts.T
     ratios = (gram**2).mean(axis=1) / (np.diag(gram) + TINY) / (DOUBT * (1 - overlaps).clip(0.05))
     return (overlaps > 0) * ratios**3 / (ratios**3 + 1)
+
+
+@dataclass(frozen=True)
+class NewBatches:
+    """Batches that are aligned to a fit's landmarks, which stay where they are."""
+
+    alignment: Alignment
+    landmarks: NDArray[np.bool_]
+    cells: NDArray[np.bool_]
+    """With `landmarks`, the rows that it was learned from."""
+    memberships: sparse.csr_matrix
+
+    @classmethod
+    def of(
+        cls,
+        landmarks: Floats,
+        points: Floats,
+        batches: NDArray[np.intp],
+        rng: np.random.Generator,
+        *,
+        trusting: bool = False,
+    ) -> NewBatches:
+        """Learn from a sample of the landmarks, and of each batch."""
+        old, new = random_rows(len(landmarks), SKETCH_SIZE, rng), fair_rows(batches, SKETCH_SIZE, rng)
+        groups = np.append(np.zeros(old.sum(), np.intp), batches[new] + 1)
+        alignment = Alignment.of(np.vstack([landmarks[old], points[new]]), groups, anchored=True, trusting=trusting)
+        return cls(alignment, old, new, alignment.clusters.memberships(points, batches + 1))
+
+    def aligned(self, landmarks: Floats, points: Floats) -> Floats:
+        """Move the cells onto the landmarks, in any view of both."""
+        return points - self.memberships @ self.alignment.shifts(
+            np.vstack([landmarks[self.landmarks], points[self.cells]])
+        )

@@ -52,14 +52,23 @@ class _Layout:
         self._tree = KDTree(np.column_stack([positions, 1e3 * sections]), balanced_tree=False)
         self._sample, self._spacing = _sample(self._tree), _spacing(self._tree, 2.0)
 
-    def connectivities(self) -> sparse.csr_matrix:
-        """Link each spot to the ring around it: six spots on a hexagonal grid, and eight on a square one."""
+    def connectivities(self, fewest: int) -> sparse.csr_matrix:
+        """Link each spot to the ring around it: six spots on a hexagonal grid, and eight on a square one.
+
+        A spot with under `fewest` links also gets a one-way link to each of that many nearest.
+        """
         gaps = self._tree.query(self._sample, k=5, distance_upper_bound=2.0)[0][:, -1]
         gaps = gaps[(gaps > 0) & (gaps < np.inf)]
         pairs = self._pairs(
             1.5 * (float(np.median(gaps)) if len(gaps) else self._spacing), "Thin out the densest spots"
         )
-        return pairs.links(0.25)
+        links = pairs.links(0.25)
+        if not len(lonely := np.flatnonzero(links.getnnz(axis=1) < fewest)):
+            return links
+        places = self._tree.query(self._tree.data[lonely], k=fewest + 1, distance_upper_bound=2.0)[1]
+        rows, ranks = np.nonzero((places < self._tree.n) & (places != lonely[:, None]))
+        weights = np.full(len(rows), np.exp(-0.25 * _CUTOFF), np.float32)  # as at the ring's edge
+        return links.maximum(sparse.csr_matrix((weights, (lonely[rows], places[rows, ranks])), links.shape))
 
     def _pairs(self, radius: float, cure: str) -> _Pairs:
         if self._tree.query_ball_point(self._sample, radius, return_length=True).mean() * self._tree.n > MAX_EDGES:
@@ -138,9 +147,9 @@ class Space:
             return None
         return float(row_shares(self.links).diagonal().mean())
 
-    def connectivities(self) -> sparse.csr_matrix | None:
+    def connectivities(self, fewest: int = 0) -> sparse.csr_matrix | None:
         """Return the links between spots, if there are any."""
-        return self.links if self.positions is None else _Layout(self.positions, self.sections).connectivities()
+        return self.links if self.positions is None else _Layout(self.positions, self.sections).connectivities(fewest)
 
     def mixing(self, tau: float) -> sparse.csr_matrix:
         """Return `S`. A stored mixing matrix already is `S`, and a plain graph shares `1 - tau` among its links."""

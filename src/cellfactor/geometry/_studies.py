@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from cellfactor.solvers import PRIOR_COUNTS
+
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from cellfactor.kernels import Matrix
-
-_PRIOR_COUNTS = 5.0  # a gene needs more counts than this in a study before its effect there leaves one
 
 
 def without_studies(counts: Matrix, classes: NDArray[np.intp], studies: NDArray[np.intp]) -> Matrix:
@@ -25,5 +25,5 @@ def without_studies(counts: Matrix, classes: NDArray[np.intp], studies: NDArray[
     effects = np.ones_like(by_study)
     for _ in range(10):
         rates = by_class / (depths.T @ effects + 1e-9)
-        effects = (by_study + _PRIOR_COUNTS) / (depths @ rates + _PRIOR_COUNTS)
+        effects = (by_study + PRIOR_COUNTS) / (depths @ rates + PRIOR_COUNTS)
     return counts.scale_groups(device.xp.asarray(studies), device.floats(1 / effects)).persist()

@@ -10,6 +10,7 @@ from cellfactor.input._hierarchy import Tree
 from cellfactor.input._markers import read_marker_set
 from cellfactor.input._models import match_model
 from cellfactor.input._objects import check_objects
+from cellfactor.input._representation import check_features, read_representation
 from cellfactor.input._sample import masked_names, read_sample
 from cellfactor.input._source import Source, Values
 from cellfactor.input._space import read_space, section_key
@@ -21,6 +22,7 @@ __all__ = [
     "Tree",
     "TypeNames",
     "Values",
+    "check_features",
     "check_objects",
     "column_keys",
     "distinct_genes",
@@ -34,6 +36,7 @@ __all__ = [
     "read_expression",
     "read_marker_set",
     "read_orthologues",
+    "read_representation",
     "read_sample",
     "read_space",
     "section_key",

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from cellfactor.methods._settings import Settings
     from cellfactor.solvers import Factorization, Stop
 
-Tool: TypeAlias = Literal["anmf", "gpnmf", "snmf"]
+Tool: TypeAlias = Literal["anmf", "gpnmf", "snmf", "domains"]
 
 
 def by_gene(**options: Any) -> Any:

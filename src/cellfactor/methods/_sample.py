@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from cellfactor.geometry import renumbered, subgraph
 
@@ -12,7 +12,14 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
     from scipy import sparse
 
-    from cellfactor.geometry import Expression, Space
+    from cellfactor.geometry import Expression, Floats, Space
+
+
+class Representation(NamedTuple):
+    """Rows by named columns, from an earlier analysis."""
+
+    values: Floats | sparse.csr_matrix
+    names: NDArray[np.object_]
 
 
 @dataclass(frozen=True)
@@ -31,6 +38,8 @@ class Sample:
     """For every row of the user's object, the cluster that is to get one name, or -1."""
     is_batched: bool = False
     """Whether batches are to be corrected for. To a model, even a single new one is a batch."""
+    representation: Representation | None = None
+    """What domains are found from, in place of the genes. It does not follow `take_rows`."""
 
     def take_rows(self, keep: NDArray[np.bool_]) -> Sample:
         """Keep some rows."""

@@ -2,6 +2,7 @@
 
 from cellfactor.pl._colocalization import colocalization
 from cellfactor.pl._confusion import confusion
+from cellfactor.pl._domain_composition import domain_composition
 from cellfactor.pl._evidence import evidence
 from cellfactor.pl._factor_marker_heatmap import factor_marker_heatmap
 from cellfactor.pl._loss_curve import loss_curve
@@ -13,6 +14,7 @@ from cellfactor.pl._top_genes import top_genes
 __all__ = [
     "colocalization",
     "confusion",
+    "domain_composition",
     "evidence",
     "factor_marker_heatmap",
     "loss_curve",

@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize, to_rgba, to_rgba_array
+from scipy.special import entr
 
 from cellfactor._docs import shared_arguments
 from cellfactor._names import UNKNOWN
 from cellfactor.pl._canvas import Canvas, set_title
 from cellfactor.pl._colors import GREY, fit_colors
-from cellfactor.pl._columns import choose_factors, marked_names, obs_column, obs_groups
+from cellfactor.pl._columns import choose_factors, marked_names, obs_groups
 from cellfactor.pl._sections import read_sections
 from cellfactor.results import read_fit
 
@@ -36,8 +37,8 @@ _FEW_TYPES, _THINNEST = 8, 0.1
 def spatial_proportions(
     adata: AnnData,
     *,
-    key: str = "snmf",
-    kind: Literal["panels", "pies", "dominant", "entropy"] = "panels",
+    key: str | None = None,
+    kind: Literal["panels", "pies", "dominant", "entropy"] | None = None,
     types: str | Sequence[str] | None = None,
     spatial_key: str | None = None,
     library_key: str | None = None,
@@ -53,7 +54,7 @@ def spatial_proportions(
     show: bool | None = None,
     return_fig: bool = False,
 ) -> Figure | Axes | list[Axes] | None:
-    """Map the composition of each spot, over the tissue image where there is one.
+    """Map the composition or the domain of each spot, over the tissue image where there is one.
 
     Each section gets panels of its own, with y running downwards as in the image. Sections whose spots differ in a
     third coordinate are drawn in 3-D. Spots with no counts are grey. A type whose map is mostly noise, with a
@@ -62,12 +63,13 @@ def spatial_proportions(
     Parameters
     ----------
     adata
-        An object fitted by :func:`~cellfactor.tl.snmf_deconvolve`.
+        An object fitted by :func:`~cellfactor.tl.snmf_deconvolve` or :func:`~cellfactor.tl.spatial_domains`.
     key
-        The stem under which the fit is stored.
+        The stem under which the fit is stored. By default `"snmf"`, or if there is none `"domain"`.
     kind
         ``"panels"``: each type's proportion, in a panel of its own. ``"pies"``: each spot as a pie. ``"dominant"``:
-        each spot's commonest type. ``"entropy"``: how mixed each spot is.
+        each spot's commonest type. ``"entropy"``: how mixed each spot is. By default panels, and for domains,
+        whose proportions are their probabilities, the dominant one.
     types
         The types to draw, by default those present. ``"pies"`` and ``"dominant"`` pool the rest in a pale colour.
     spatial_key
@@ -104,7 +106,10 @@ def spatial_proportions(
     >>> cf.pl.spatial_proportions(slide)
     >>> cf.pl.spatial_proportions(slide, kind="pies")
     """
-    fit = read_fit(adata, key, "snmf")
+    fit = read_fit(
+        adata, key or ("domain" if "domain" in adata.uns and "snmf" not in adata.uns else "snmf"), "snmf", "domains"
+    )
+    key, kind = fit.key, kind or ("panels" if fit.tool == "snmf" else "dominant")
     if kind not in _KINDS:
         raise ValueError(f"There is no kind {kind!r}. Pass one of {_KINDS} as `kind`.")
     chosen = choose_factors(fit, types, "types")
@@ -120,11 +125,11 @@ def spatial_proportions(
     cmap, marked = plt.get_cmap(cmap), marked_names(fit)
 
     # Each row of panels draws one of these.
-    lost = f"Run `cf.tl.snmf_deconvolve` again to restore it, or pass another `kind` than {kind!r}."
+    lost = f"Run the tool again to restore it, or pass another `kind` than {kind!r}."
     if kind == "panels":
         layers = {marked.get(name, name): fit.scores[:, fit.factors.index(name)] for name in chosen}
     elif kind == "entropy":
-        layers = {"": obs_column(adata, f"{key}_entropy", lost).to_numpy()}
+        layers = {"": entr(fit.scores).sum(axis=1)}
     elif kind == "dominant":
         layers = {"": obs_groups(adata, key, lost).to_numpy(na_value=UNKNOWN)}
     else:
@@ -188,8 +193,8 @@ def _slices(fit: Fit, chosen: list[str], min_share: float) -> pd.DataFrame:
     """Return spots by slices. What is thin or not chosen is pooled, and an empty spot is all unknown."""
     shares = pd.DataFrame(fit.scores * ~fit.empty[:, None], columns=fit.factors)
     slices = shares[chosen].where(shares[chosen] >= min_share, 0)
-    slices[UNKNOWN] = slices.get(UNKNOWN, 0) + fit.empty
-    slices[_OTHER] = shares.sum(axis=1) + fit.empty - slices.sum(axis=1)
+    slices[UNKNOWN] = slices.get(UNKNOWN, 0) + (blank := shares.sum(axis=1) == 0)
+    slices[_OTHER] = shares.sum(axis=1) + blank - slices.sum(axis=1)
     return slices.loc[:, slices.max() > 1e-3]
 
 

@@ -58,10 +58,10 @@ class Fit:
         return replace(self, factors=factors, loadings=np.column_stack([self.loadings, loadings]))
 
 
-def read_fit(adata: AnnData, key: str | None, tool: Tool | None = None) -> Fit:
-    """Read the fit stored under `key`, which must come from `tool` if one is named. Tables are read by name."""
+def read_fit(adata: AnnData, key: str | None, *tools: Tool) -> Fit:
+    """Read the fit stored under `key`, which must come from one of `tools` if any is named. Tables are read by name."""
     load_annotations(adata)
-    key, record = read_record(adata.uns, key, tool)
+    key, record = read_record(adata.uns, key, *tools)
     factors = [str(name) for name in record["factors"]]
 
     def table(slot: str, name: str) -> NDArray[np.float32]:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cellfactor._lazy import in_memory
-from cellfactor.methods import annotation, deconvolution, embedding
+from cellfactor.methods import annotation, deconvolution, domains, embedding
 from cellfactor.results._migrations import FORMAT_VERSION, migrate
 from cellfactor.results._slots import kind_of
 
@@ -18,15 +18,21 @@ if TYPE_CHECKING:
 
     from cellfactor.methods import Flavor, Model, Tool
 
-TOOL_NAMES: dict[Tool, str] = {"anmf": "annotate_anmf", "gpnmf": "gpnmf", "snmf": "snmf_deconvolve"}
+TOOL_NAMES: dict[Tool, str] = {
+    "anmf": "annotate_anmf",
+    "gpnmf": "gpnmf",
+    "snmf": "snmf_deconvolve",
+    "domains": "spatial_domains",
+}
 _FLAVORS: dict[Tool, Mapping[str, Flavor[Model]]] = {
     "anmf": annotation.FLAVORS,
     "gpnmf": embedding.FLAVORS,
     "snmf": deconvolution.FLAVORS,
+    "domains": domains.FLAVORS,
 }
 
 
-def read_record(uns: Mapping[str, Any], key: str | None, tool: Tool | None = None) -> tuple[str, Mapping[str, Any]]:
+def read_record(uns: Mapping[str, Any], key: str | None, *tools: Tool) -> tuple[str, Mapping[str, Any]]:
     """Return a fit's key and its entry, in today's format. With no key, there must be only one fit."""
     stored = [name for name, entry in uns.items() if kind_of(entry) in TOOL_NAMES]
     if key is None:
@@ -36,15 +42,15 @@ def read_record(uns: Mapping[str, Any], key: str | None, tool: Tool | None = Non
             raise ValueError(f"The object holds several fits. Pass key= one of {stored}.")
         (key,) = stored
     if key not in stored:
-        call = f"cf.tl.{TOOL_NAMES[tool]}" if tool else "one of the tools in cf.tl"
+        call = f"cf.tl.{TOOL_NAMES[tools[0]]}" if tools else "one of the tools in cf.tl"
         others = f", or pass key= one of {stored}" if stored else ""
         raise KeyError(f"No cellfactor fit is stored under uns[{key!r}]. Run {call} first{others}.")
     record = uns[key]
     if record["format_version"] > FORMAT_VERSION:
         raise ValueError(f"The fit in uns[{key!r}] was written by a newer cellfactor. Upgrade cellfactor to read it.")
-    if tool is not None and record["tool"] != tool:
+    if tools and record["tool"] not in tools:
         raise ValueError(
-            f"uns[{key!r}] is a fit of {TOOL_NAMES[record['tool']]}. Pass the key of a fit of {TOOL_NAMES[tool]}."
+            f"uns[{key!r}] is a fit of {TOOL_NAMES[record['tool']]}. Pass the key of a fit of {TOOL_NAMES[tools[0]]}."
         )
     return key, migrate(in_memory(record))
 

@@ -6,30 +6,33 @@ from collections.abc import Mapping
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
-from cellfactor.methods import Result, annotation, deconvolution, embedding
+from cellfactor.methods import Result, annotation, deconvolution, domains, embedding
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
     from cellfactor.methods import Tool
 
-Kind: TypeAlias = Literal["anmf", "gpnmf", "snmf", "rank", "markers", "graph", "mixing"]
+Kind: TypeAlias = Literal["anmf", "gpnmf", "snmf", "domains", "rank", "markers", "graph", "mixing"]
 
 _RESULTS: dict[str, type[Result]] = {
     "anmf": annotation.Annotation,
     "gpnmf": embedding.Embedding,
     "snmf": deconvolution.Deconvolution,
+    "domains": domains.Domains,
 }
+_NOT_BY_ROW = {"model", "history", "scores", "pooled_spots"}
+_TABLES = {"snmf": "proportions", "domains": "probabilities"}
 
 
 def scores_slot(key: str, tool: str) -> str:
     """Name the entry of `obsm` that holds a fit's scores."""
-    return f"{key}_proportions" if tool == "snmf" else f"X_{key}"
+    return f"{key}_{_TABLES[tool]}" if tool in _TABLES else f"X_{key}"
 
 
 def row_slots(key: str, tool: str) -> dict[str, str]:
     """Map each field of a tool's result, but for the scores, to its name in `obs` or `obsm`."""
-    names = [part.name for part in fields(_RESULTS[tool]) if part.name not in {"model", "history", "scores"}]
+    names = [part.name for part in fields(_RESULTS[tool]) if part.name not in _NOT_BY_ROW]
     return {name: key if name == "calls" else f"{key}_{name}" for name in names}
 
 

@@ -54,10 +54,10 @@ def write_result(
     scores, loadings = result.scores.astype(np.float32), by_var(model.loadings, model.genes)
     if model.other_loadings is not None:
         loadings = loadings.where(loadings != 0, by_var(model.other_loadings, model.other_genes))
-    record = model_record(model, names.loc[model.genes], params)
+    record, is_array = model_record(model, names.loc[model.genes], params), tool in {"anmf", "gpnmf"}
     slots: dict[tuple[str, str], Any] = {
         ("uns", key): {**record, **result.history._asdict(), **result.notes(notes or {})},
-        ("obsm", scores_slot(key, tool)): pd.DataFrame(scores, adata.obs_names, columns) if tool == "snmf" else scores,
+        ("obsm", scores_slot(key, tool)): scores if is_array else pd.DataFrame(scores, adata.obs_names, columns),
         ("varm", f"{key}_loadings"): loadings.to_numpy(copy=True) if tool == "gpnmf" else loadings,
         ("var", f"{key}_used"): genes.of_var.isin(model.genes),
     }

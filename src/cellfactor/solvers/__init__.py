@@ -1,6 +1,6 @@
 """The two solvers, their starts and their one convergence loop. Arrays only, on any device."""
 
-from cellfactor.solvers._batches import Batches
+from cellfactor.solvers._batches import PRIOR_COUNTS, Batches
 from cellfactor.solvers._counts import Counts
 from cellfactor.solvers._dispersion import chi_squares, fit_dispersion, with_dispersion
 from cellfactor.solvers._graph import Graph, Mixing
@@ -12,6 +12,7 @@ from cellfactor.solvers._starts import check_rank, make_start, nndsvd, regress_l
 from cellfactor.solvers._svd import truncated_svd
 
 __all__ = [
+    "PRIOR_COUNTS",
     "Batches",
     "Counts",
     "Factorization",

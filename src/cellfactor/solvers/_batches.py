@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from cellfactor.kernels import Array, Matrix
     from cellfactor.solvers._loop import Factors, State
 
-_PRIOR_COUNTS = 5.0  # a gene needs more counts than this in a batch before its effect leaves one
+PRIOR_COUNTS = 5.0  # a gene needs more counts than this in a batch before its effect leaves one
 
 
 class Batches:
@@ -41,9 +41,9 @@ class Batches:
         """Return batches by genes, the best for these factors, and what they add to the loss."""
         if self.fixed is not None:
             return self.fixed, -inner(self.observed, self.xp.log(self.fixed + TINY))
-        effects = (self.observed + _PRIOR_COUNTS) / (self.sums(point.scores) @ point.loadings.T + _PRIOR_COUNTS)
-        prior = _PRIOR_COUNTS * (effects - 1).sum(dtype=np.float64)
-        return effects, prior - inner(self.observed + _PRIOR_COUNTS, self.xp.log(effects))
+        effects = (self.observed + PRIOR_COUNTS) / (self.sums(point.scores) @ point.loadings.T + PRIOR_COUNTS)
+        prior = PRIOR_COUNTS * (effects - 1).sum(dtype=np.float64)
+        return effects, prior - inner(self.observed + PRIOR_COUNTS, self.xp.log(effects))
 
     def mean_effects(self, point: Factors | State) -> Array:
         """Average each gene's effects over the rows."""
@@ -53,4 +53,4 @@ class Batches:
     def levelled(self, matrix: Matrix) -> Matrix:
         """Divide out each batch's whole difference in mean profile, for a start that does not see the batches."""
         expected = self.observed.sum(axis=1, keepdims=True) * (self.observed.sum(axis=0) / self.observed.sum())
-        return matrix.scale_groups(self.groups, (expected + _PRIOR_COUNTS) / (self.observed + _PRIOR_COUNTS))
+        return matrix.scale_groups(self.groups, (expected + PRIOR_COUNTS) / (self.observed + PRIOR_COUNTS))

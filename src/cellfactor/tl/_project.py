@@ -7,13 +7,15 @@ import numpy as np
 from anndata import AnnData
 
 from cellfactor._docs import shared_arguments
-from cellfactor._messages import progress_bar
+from cellfactor._messages import progress_bar, warn
 from cellfactor.input import (
     Source,
+    check_features,
     check_objects,
     column_keys,
     match_model,
     read_expression,
+    read_representation,
     read_sample,
     read_space,
     section_key,
@@ -60,7 +62,7 @@ def project(
     """Apply a fit of any tool to new cells or spots, to give them the same factors.
 
     Loadings stay fixed. A default annotation, or a deconvolution with named types, judges the new data by what it
-    learned instead, so that a type that it never saw is `"Unknown"`.
+    learned instead, so that a type that it never saw is `"Unknown"`. So is tissue unlike any of a fit's domains.
 
     Genes are matched by name. Those that `adata` lacks are left out, not read as zeros; it must have a fifth of them.
 
@@ -77,9 +79,9 @@ def project(
         For an embedding: the columns of `obs` with new batches to align to the fit. By default the fit's own. Cells
         that are like one of the fit's batches are corrected as that was, whatever their batch is called.
     spatial_key
-        For a deconvolution: the entry of `obsm` with the coordinates. By default the fit's own; without it, no mixing.
+        For spots: the entry of `obsm` with the coordinates. By default the fit's own; a deconvolution can do without.
     library_key
-        For a deconvolution: the column of `obs` that names each spot's section. By default the fit's own.
+        For spots: the column of `obs` that names each spot's section. By default the fit's own.
     key_added
         The stem of every slot that is written. By default `key`.
     {shared}
@@ -116,13 +118,24 @@ def project(
         is_there = all(column in slot for column in column_keys(params.get(name)))
         params[name] = params.get(name) if given is None and is_there else given
     params["library_key"] = section_key(adata, params["library_key"])
+    if model.tool == "domains":  # which have no meaning without positions
+        params["spatial_key"] = params["spatial_key"] or "spatial"
     mixes = model.uses_space and params["spatial_key"] is not None
     space = read_space(adata, data.expression.kept, params["spatial_key"], params["library_key"], None, needed=mixes)
     sample = replace(read_sample(adata, data, batch_key=params["batch_key"], space=space), is_batched=is_batched)
 
+    if (use_rep := params.get("use_rep")) is not None:
+        sample = replace(sample, representation=(own := read_representation(adata, use_rep, data.expression.kept)))
+        check_features(own, list(record["model"]["features"]), use_rep)
     with progress_bar("Projecting") as progress:
         result = model.project(sample, np.random.default_rng(rng), model.settings.stop(progress))
 
+    if (
+        model.tool == "domains"
+        and len(model.factors) > 1
+        and (unknown := 1 - result.scores[~result.empty].any(axis=1).mean()) > 0.5
+    ):
+        warn(f"{unknown:.0%} of the spots are unlike the fit's tissue, and Unknown. Fit both slides together instead.")
     adata = destination(adata, copy)
     params |= {
         **data.source.params,

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cellfactor.geometry import SKETCH_SIZE, Alignment, BatchClusters, fair_rows, random_rows
+from cellfactor.geometry import BatchClusters
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -34,28 +34,3 @@ class Correction:
     def memberships(self, points: Floats, batches: NDArray[np.intp] | None) -> sparse.csr_matrix:
         """Share cells among the clusters."""
         return BatchClusters(self.centres, self.batches, float(self.noise)).memberships(points, batches)
-
-
-@dataclass(frozen=True)
-class NewBatches:
-    """Batches that are aligned to a fit's landmarks, which stay where they are."""
-
-    alignment: Alignment
-    landmarks: NDArray[np.bool_]
-    cells: NDArray[np.bool_]
-    """With `landmarks`, the rows that it was learned from."""
-    memberships: sparse.csr_matrix
-
-    @classmethod
-    def of(cls, landmarks: Floats, points: Floats, batches: NDArray[np.intp], rng: np.random.Generator) -> NewBatches:
-        """Learn from a sample of the landmarks, and of each batch."""
-        old, new = random_rows(len(landmarks), SKETCH_SIZE, rng), fair_rows(batches, SKETCH_SIZE, rng)
-        groups = np.append(np.zeros(old.sum(), np.intp), batches[new] + 1)
-        alignment = Alignment.of(np.vstack([landmarks[old], points[new]]), groups, anchored=True)
-        return cls(alignment, old, new, alignment.clusters.memberships(points, batches + 1))
-
-    def aligned(self, landmarks: Floats, points: Floats) -> Floats:
-        """Move the cells onto the landmarks, in any view of both."""
-        return points - self.memberships @ self.alignment.shifts(
-            np.vstack([landmarks[self.landmarks], points[self.cells]])
-        )

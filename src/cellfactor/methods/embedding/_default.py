@@ -12,6 +12,7 @@ from scipy import sparse
 from cellfactor._names import numbered_factors
 from cellfactor.geometry import (
     Alignment,
+    NewBatches,
     adaptive_weights,
     draw_sketch,
     excess_variation,
@@ -27,7 +28,7 @@ from cellfactor.geometry import (
 )
 from cellfactor.kernels import TINY, nearest
 from cellfactor.methods import History, by_gene
-from cellfactor.methods.embedding._batches import Correction, NewBatches
+from cellfactor.methods.embedding._batches import Correction
 from cellfactor.methods.embedding._consensus import consensus
 from cellfactor.methods.embedding._model import ConsensusSettings, Embedding, EmbeddingModel
 from cellfactor.methods.embedding._programs import are_activities, other_genes
