@@ -13,7 +13,6 @@ DISTRIBUTIONS = {
     "bs4": "beautifulsoup4",
     "cupy": "cupy-cuda12x",
     "cupyx": "cupy-cuda12x",
-    "faiss": "faiss-cpu",
     "sklearn": "scikit-learn",
     "yaml": "pyyaml",
 }

@@ -35,9 +35,9 @@ def test_a_limit_takes_hold_in_any_thread_after_a_fit_in_any_other(other):
     assert limited_to(3) == {3}
 
 
-# In a new process, so that each library is loaded before the first fit. On Linux, faiss's BLAS has a limit by thread.
+# In a new process, so that each library is loaded before the first fit.
 OVERLAP = """
-import faiss, numpy
+import numpy, scipy.linalg
 from concurrent.futures import ThreadPoolExecutor
 from threadpoolctl import ThreadpoolController
 from cellfactor.kernels import single_threaded_blas
@@ -66,22 +66,3 @@ def test_a_limit_that_ends_during_a_fit_does_not_come_back(limit, other):
         other(fit.__enter__)
     other(fit.__exit__, None, None, None)
     assert blas_threads() == before
-
-
-SEARCH = """
-import numpy as np
-from threadpoolctl import threadpool_info
-from cellfactor.kernels import CPU, EXACT_UP_TO, nearest, single_threaded_blas
-
-points = np.random.default_rng(0).random((EXACT_UP_TO + 1, 2), np.float32)
-with single_threaded_blas():
-    nearest(CPU, points[:10], points, 3)
-nearest(CPU, points[:10], points, 3)
-import sklearn
-print(*{library["num_threads"] for library in threadpool_info() if library["user_api"] == "openmp"})
-"""
-
-
-@pytest.mark.parametrize("first", ["", "import sklearn", "import faiss"])
-def test_a_large_search_leaves_openmp_alone(first):
-    assert run_python(first + SEARCH, OMP_NUM_THREADS="3").split() == ["3"]

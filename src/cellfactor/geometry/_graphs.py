@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components, dijkstra
 
-from cellfactor.kernels import EXACT_UP_TO, Matrix, neighbors
+from cellfactor.kernels import Matrix, neighbors
 from cellfactor.solvers import truncated_svd
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
     from cellfactor.kernels import Array, Device
 
-_AXES = 58
+_AXES, _MOST_SPARSE_ROWS = 58, 25_000
 
 MAX_EDGES = 200_000_000
 """The most links in a graph or mixing matrix. Building one takes about 50 bytes a link."""
@@ -38,7 +38,7 @@ def neighbor_distances(device: Device, points: Array | Matrix, n_neighbors: int)
             f"A graph of {count:,} neighbours on {n_rows:,} cells has {n_rows * count:,} links and needs about "
             f"{n_rows * count * 50 / 2**30:.0f} GiB. Pass n_neighbors={MAX_EDGES // n_rows} or fewer; 15 is usual."
         )
-    if isinstance(points, Matrix) and n_rows > EXACT_UP_TO:
+    if isinstance(points, Matrix) and n_rows > _MOST_SPARSE_ROWS:
         # Comparing every pair of sparse rows would take hours; their main axes keep most of each distance.
         points = truncated_svd(points, min(_AXES, points.n_columns), np.random.default_rng(0)).scores
     places, distances = neighbors(device, points, count)

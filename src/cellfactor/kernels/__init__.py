@@ -4,12 +4,11 @@ from cellfactor.kernels._cpu import CPU
 from cellfactor.kernels._device import MAX_FACTORS, TINY, Array, Block, Device, Sweep, Term
 from cellfactor.kernels._ingest import Summary, as_matrix, check_values, on_device, pick_device, summarize
 from cellfactor.kernels._matrix import Matrix
-from cellfactor.kernels._neighbors import EXACT_UP_TO, nearest, neighbors
+from cellfactor.kernels._neighbors import nearest, neighbors
 from cellfactor.kernels._threads import single_threaded_blas
 
 __all__ = [
     "CPU",
-    "EXACT_UP_TO",
     "MAX_FACTORS",
     "TINY",
     "Array",

@@ -24,7 +24,7 @@ _WIDEST_VARIANT = 64  # wider factors share one compiled loop, whose overhead th
 _ABSENT = np.empty((0, 0), np.float32)
 
 
-def _aligned_zeros(n_rows: int, width: int) -> NDArray[np.float32]:
+def aligned_zeros(n_rows: int, width: int) -> NDArray[np.float32]:
     """Allocate rows that start on a cache line: a vector load across two lines costs double."""
     buffer = np.zeros(n_rows * width + _CACHE_LINE // 4, np.float32)
     skip = -buffer.__array_interface__["data"][0] % _CACHE_LINE // 4
@@ -67,13 +67,13 @@ class Cpu(Device):
         width = lanes * math.ceil(n_factors / lanes)
         padded = _ABSENT
         if loadings is not None:
-            padded = _aligned_zeros(block.n_columns, width)
+            padded = aligned_zeros(block.n_columns, width)
             padded[:, :n_factors] = loadings
         by_row = np.empty((block.n_rows, n_factors), np.float32) if rows else _ABSENT
-        by_column = _aligned_zeros(block.n_columns, width) if columns else _ABSENT
+        by_column = aligned_zeros(block.n_columns, width) if columns else _ABSENT
         own = _ABSENT if scores is None else self.floats(scores)
         run = loops.sweep(width if width <= _WIDEST_VARIANT else 0, int(term), rows, columns, losses)
-        loss = run(block.data, block.indices, block.indptr, own, padded, by_row, by_column, *_aligned_zeros(2, width))
+        loss = run(block.data, block.indices, block.indptr, own, padded, by_row, by_column, *aligned_zeros(2, width))
         return Sweep(
             by_row if rows else None,
             by_column[:, :n_factors] if columns else None,
@@ -113,7 +113,9 @@ class Cpu(Device):
         data, indices = np.empty(len(block.data), np.float32), np.empty(len(block.data), np.int32)
         indptr = np.zeros(block.n_rows + 1, np.int32)
         loop(block.data, block.indices, block.indptr, by_column, data, indices, indptr)
-        return Block(self, data[: indptr[-1]].copy(), indices[: indptr[-1]].copy(), indptr, n_columns)
+        for array in (data, indices):
+            array.resize(indptr[-1], refcheck=False)
+        return Block(self, data, indices, indptr, n_columns)
 
     def densify(self, block: Block, rows: slice) -> Array:
         out = np.zeros((rows.stop - rows.start, block.n_columns), np.float32)

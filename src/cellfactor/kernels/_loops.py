@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numba import types
 from numba.core import event
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from cellfactor.kernels import _simd as simd
 from cellfactor.kernels._cache import compile_cached
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
 _RATIO, _FITTED = int(Term.RATIO), int(Term.FITTED)
-_PANEL = 64  # rows that coordinate descent takes side by side, one to a vector lane
+PANEL = 64  # rows that are taken side by side, one to a vector lane
 
 
 def _reads(dtype: Any, ndim: int = 1) -> types.Array:
@@ -119,8 +120,8 @@ def descend(factor: Array, gram: Array, target: Array, ridge: Array, n_sweeps: i
     n_rows, n_factors = factor.shape
     values, targets, spare = scratch[0], scratch[1], scratch[2]
     slope, ridges = spare[0], spare[1]
-    for first in range(0, n_rows, _PANEL):
-        count = min(_PANEL, n_rows - first)
+    for first in range(0, n_rows, PANEL):
+        count = min(PANEL, n_rows - first)
         for lane in range(count):
             ridges[lane] = ridge[first + lane]
             for k in range(n_factors):
@@ -128,9 +129,9 @@ def descend(factor: Array, gram: Array, target: Array, ridge: Array, n_sweeps: i
                 targets[k, lane] = target[first + lane, k]
         for _ in range(n_sweeps):
             for k in range(n_factors):
-                simd.combine_rows(_PANEL, slope, gram[k], values)
+                simd.combine_rows(PANEL, slope, gram[k], values)
                 diagonal = gram[k, k]
-                for lane in range(_PANEL):
+                for lane in range(PANEL):
                     pull = targets[k, lane] - slope[lane] + diagonal * values[k, lane]
                     values[k, lane] = max(pull / (diagonal + ridges[lane] + np.float32(TINY)), np.float32(0))
         for lane in range(count):
@@ -140,7 +141,7 @@ def descend(factor: Array, gram: Array, target: Array, ridge: Array, n_sweeps: i
 
 def descent_scratch(n_factors: int) -> Array:
     """Allocate the panels of `descend`."""
-    return np.zeros((3, max(n_factors, 2), _PANEL), np.float32)
+    return np.zeros((3, max(n_factors, 2), PANEL), np.float32)
 
 
 @_loop(_TABLE, _TABLE_OUT, _FLOATS, reorder=True)
@@ -243,3 +244,52 @@ def smallest(products: Array, offsets: Array, places: Array, values: Array) -> N
                         at -= 1
                     values[row, at], places[row, at] = value, column
                     worst = values[row, last]
+
+
+@_loop(
+    _TABLE,
+    _reads(types.float32, 3),
+    _reads(types.int32, 2),
+    _INTS,
+    _INTS,
+    _INTS,
+    types.int32[:, ::1],
+    _TABLE_OUT,
+    _FLOATS_OUT,
+)
+def scan(
+    queries: Array,
+    panels: Array,
+    names: Array,
+    starts: Array,
+    readers: Array,
+    first_readers: Array,
+    places: Array,
+    values: Array,
+    products: Array,
+) -> None:
+    """Pass each list's panels before the queries that read it. A query keeps its smallest products in a heap."""
+    count = values.shape[1]
+    for own in range(len(starts) - 1):
+        for panel in range(starts[own], starts[own + 1]):
+            points = panels[panel]
+            for at in range(first_readers[own], first_readers[own + 1]):
+                row = np.uint32(readers[at])
+                simd.combine_rows(PANEL, products, queries[row], points)
+                hits = simd.below(PANEL, products, values[row, 0])
+                while hits:
+                    lane = trailing_zeros(hits)
+                    hits &= hits - np.uint64(1)
+                    value = products[lane]
+                    if value >= values[row, 0]:
+                        continue
+                    node, child = np.uint64(0), np.uint64(1)
+                    while child < count:
+                        child += np.uint64(
+                            values[row, min(child + np.uint64(1), np.uint64(count - 1))] > values[row, child]
+                        )
+                        if values[row, child] <= value:
+                            break
+                        values[row, node], places[row, node] = values[row, child], places[row, child]
+                        node, child = child, child + child + np.uint64(1)
+                    values[row, node], places[row, node] = value, names[panel, lane]

@@ -67,6 +67,11 @@ class Matrix:
     parts: tuple[Part, ...]
     n_columns: int
 
+    @classmethod
+    def of_block(cls, block: Block) -> Matrix:
+        """Take a block as a matrix of its own."""
+        return cls(block.device, (Part(block.n_rows, block),), block.n_columns)
+
     @property
     def shape(self) -> tuple[int, int]:
         """The numbers of rows and columns."""
@@ -289,9 +294,12 @@ def _take_rows(keep: NDArray[np.bool_], block: Block) -> Block:
     n_kept = int(indptr[-1])
     if n_kept == len(block.data):  # only empty rows go
         return block.device.block(block.data, block.indices, indptr, block.n_columns)
-    places = xp.arange(n_kept)
-    places += (starts - indptr[:-1])[xp.searchsorted(indptr, places, side="right") - 1]
-    return block.device.block(block.data[places], block.indices[places], indptr, block.n_columns)
+    # Each place is one after the last, but for the jump at the start of a row.
+    filled = xp.flatnonzero(xp.diff(indptr))
+    places, offsets = xp.ones(n_kept, np.intp), (starts - indptr[:-1])[filled]
+    places[indptr[filled]] += xp.diff(offsets, prepend=1)
+    xp.cumsum(places, out=places)
+    return block.device.block(block.data.take(places), block.indices.take(places), indptr, block.n_columns)
 
 
 def _sweep(block: Block, scores: Array, *, term: Term, loadings: Array, **wanted: bool) -> Parts:

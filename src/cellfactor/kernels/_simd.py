@@ -242,6 +242,20 @@ def combine_rows(_: Any, width: Any, out: Any, weights: Any, matrix: Any) -> Low
     return types.none(width, out, weights, matrix), emit
 
 
+@intrinsic(prefer_literal=True)
+def below(_: Any, width: Any, values: Any, limit: Any) -> Lowering:
+    """Return a bit for each of `width` values, set where it is under the limit."""
+    count = width.literal_value
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        _, values, limit = _arrays(context, builder, signature, args)
+        limits = builder.insert_element(_constant(ir.VectorType(_FLOAT, count), 0.0), limit, _INT(0))
+        loaded = builder.load(_vector_at(builder, values.data, _INDEX(0), count), align=4)
+        return builder.bitcast(builder.fcmp_ordered("<", loaded, _spread(builder, limits, 0, count)), ir.IntType(count))
+
+    return types.uint64(width, values, types.float32), emit
+
+
 @intrinsic
 def splat(_: Any, value: Any) -> Lowering:
     """Fill a batch with one value."""

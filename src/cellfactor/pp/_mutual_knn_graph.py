@@ -29,7 +29,7 @@ def mutual_knn_graph(
 ) -> AnnData | None:
     """Link each cell to its nearest neighbours, with the weight `exp(-d² / 2σ²)`, `σ` being the median distance.
 
-    Beyond 25,000 cells the search is approximate on a CPU, and `X` is first reduced to its main axes.
+    Beyond 6,000 cells the search is approximate on a CPU. Beyond 25,000, `X` is first reduced to its main axes.
 
     Parameters
     ----------

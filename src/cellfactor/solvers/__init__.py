@@ -7,6 +7,7 @@ from cellfactor.solvers._graph import Graph, Mixing
 from cellfactor.solvers._least_squares import LeastSquares
 from cellfactor.solvers._loop import Factorization, Factors, Run, State, Stop, best_of, repeated
 from cellfactor.solvers._merging import merge_types, merged_counts, merged_dispersed, merged_squares, with_spares
+from cellfactor.solvers._placing import place_rows
 from cellfactor.solvers._ranks import held_out_likelihoods
 from cellfactor.solvers._starts import check_rank, make_start, nndsvd, regress_loadings
 from cellfactor.solvers._svd import truncated_svd
@@ -34,6 +35,7 @@ __all__ = [
     "merged_dispersed",
     "merged_squares",
     "nndsvd",
+    "place_rows",
     "regress_loadings",
     "repeated",
     "truncated_svd",

@@ -47,6 +47,8 @@ class Counts:
     """Genes by factors: the counts that each factor has before the matrix is seen."""
     n_fixed: int = 0
     """The leading factors whose loadings stay as they start."""
+    depths: Array = None
+    """The counts that a row's scores are shares of, if not its sum."""
 
     def run(self, start: Factors) -> Run:
         """Set the solver going."""
@@ -127,11 +129,15 @@ class Counts:
 
     @cached_property
     def _depths(self) -> Array:
-        return self.matrix.row_sums()[:, None] + 1e-6
+        return (self._row_sums if self.depths is None else self.depths)[:, None] + 1e-6
 
     @cached_property
     def _total(self) -> Array:
-        return self.matrix.row_sums().sum(dtype=np.float64)
+        return self._row_sums.sum(dtype=np.float64)
+
+    @cached_property
+    def _row_sums(self) -> Array:
+        return self.matrix.row_sums()
 
 
 def _gamma_poisson_tile(

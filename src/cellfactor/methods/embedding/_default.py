@@ -11,6 +11,7 @@ from scipy import sparse
 
 from cellfactor._names import numbered_factors
 from cellfactor.geometry import (
+    SKETCH_SIZE,
     Alignment,
     NewBatches,
     adaptive_weights,
@@ -43,6 +44,7 @@ from cellfactor.solvers import (
     chi_squares,
     make_start,
     nndsvd,
+    place_rows,
     with_dispersion,
 )
 
@@ -252,7 +254,10 @@ class GammaPoissonModel(EmbeddingModel):
 
         sizes = self.loadings.sum(axis=0) + TINY  # under one where genes are missing
         roots, weights = np.sqrt(shares_of(self.landmark_shares * sizes)), shares_of(adaptive_weights(distances))
-        targets = device.floats(sum(weights[:, [at]] * roots[places[:, at]] for at in range(count)))
+        links = sparse.csr_matrix(
+            (weights.ravel(), places.ravel(), count * np.arange(len(places) + 1)), (len(places), len(roots))
+        )
+        targets = device.floats(links @ roots)
         start = Factors(counts.row_sums()[:, None] * (targets * targets + 1e-4), device.floats(self.loadings / sizes))
         if new is not None:
             own = device.to_host(Batches(counts, sample.batches).effects(start)[0])
@@ -266,7 +271,8 @@ class GammaPoissonModel(EmbeddingModel):
             graph_weight=float(self.prior_counts * sizes.mean()),
             n_fixed=len(sizes),
         )
-        result = solver.run(start).advance(stop).result()
+        is_large = len(points) > _SKETCHES * SKETCH_SIZE
+        result = place_rows(solver, start, stop) if is_large else solver.run(start).advance(stop).result()
         coordinates = self._coordinates(usages := result.scores / sizes)
         if correction is not None:
             coordinates -= memberships @ correction.offsets
