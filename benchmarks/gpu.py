@@ -1,6 +1,6 @@
-"""Time the GPU back end on simulated counts: `python benchmarks/gpu.py [TABLE.md]`.
+"""Check every GPU kernel against the CPU's, and time them: `PYTHONPATH=src python -m benchmarks.gpu [TABLE.md]`.
 
-The solver rows need only NumPy, SciPy, numba, scikit-learn and CuPy. The rows for whole tools also need scanpy.
+It needs only NumPy, SciPy, numba, scikit-learn and CuPy. With scanpy, it times whole tools too.
 """
 
 import sys
@@ -16,6 +16,8 @@ from cupyx.scipy import sparse as gpu_sparse
 from scipy import sparse
 
 import cellfactor as cf
+from benchmarks import kernel_checks
+from cellfactor.kernels import pick_device
 
 Row = tuple[str, str]
 
@@ -96,6 +98,9 @@ def tool_rows() -> Iterator[Row]:
         name = f'`snmf_deconvolve(flavor="{flavor}")`, 4,096 × 18,000, 15% stored, 7 factors'
         yield compare(name, call, lambda: slide.obs["snmf"].to_numpy(str))
 
+    call = partial(cf.tl.spatial_domains, slide, 7)
+    yield compare("`spatial_domains`, the same slide", call, lambda: slide.obs["domain"].to_numpy(str))
+
     counts, signatures = simulate(np.eye(12)[rng.integers(12, size=50_000)], 10_000, 0.1)
     cells = AnnData(counts)
     specific = np.argsort(-np.log1p(signatures / signatures.mean()) * signatures / signatures.sum(axis=0), axis=1)
@@ -105,7 +110,19 @@ def tool_rows() -> Iterator[Row]:
     yield compare("`gpnmf`, the same cells", partial(cf.tl.gpnmf, cells), lambda: cells.obsm["X_gpnmf"].argmax(axis=1))
 
 
+def check_kernels() -> None:
+    """Print each kernel's gap and time, and stop if any is wrong."""
+    wrong = []
+    for name, gap, call in kernel_checks.gaps(pick_device("cuda"), kernel_checks.uneven_counts(2000, 3000)):
+        print(f"{name:<32} gap {gap:.0e} {seconds(call) * 1e3:8.2f} ms", flush=True)
+        if not gap < kernel_checks.TOLERANCE:
+            wrong.append(name)
+    if wrong:
+        sys.exit(f"These kernels differ from the CPU's: {wrong}")
+
+
 def main() -> None:
+    check_kernels()
     card = cp.cuda.runtime.getDeviceProperties(0)["name"].decode()
     lines = [f"| on an {card}, CuPy {cp.__version__} | result |", "| --- | --- |"]
     for rows in [solver_rows, tool_rows] if find_spec("scanpy") else [solver_rows]:

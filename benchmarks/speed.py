@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterator
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from itertools import islice
 from pathlib import Path
 from statistics import median
 from time import perf_counter
@@ -24,7 +25,8 @@ from benchmarks.peers import deconvolution as deconvolution_peers
 from benchmarks.peers import domains as domain_peers
 from benchmarks.peers import embedding as embedding_peers
 from benchmarks.peers import factorize as sklearn_nmf
-from benchmarks.suites import annotation, deconvolution, domains, embedding
+from benchmarks.peers import programs as program_peers
+from benchmarks.suites import annotation, deconvolution, domains, embedding, fine_types, programs
 
 # name: the files that are stacked, and the number of factors
 MATRICES = {
@@ -193,6 +195,19 @@ def _free_cases(data: Path) -> Iterator[deconvolution.Task]:
     yield deconvolution.Task("regions", "her2st", query, "section", k, None, None, None, spots.obs["region"])
 
 
+def _transfers(data: Path) -> Iterator[annotation.Task]:
+    yield from _TRANSFERS(data)
+    yield from _picked(fine_types, "fine, reference", "aml")(data)
+
+
+def _programs(data: Path) -> Iterator[programs.Task]:
+    return islice(programs.tasks(data), 1)  # cNMF takes minutes on each
+
+
+def _consensus(task: programs.Task) -> None:
+    cf.tl.gpnmf(task.query, task.n_components, n_starts=10)
+
+
 def _tool_row(
     key: str, title: str, call: Callable[[Any], Any], peer: Method, cases: Callable[[Path], Iterator[Any]]
 ) -> Row:
@@ -210,6 +225,7 @@ ROWS = (
     Row("poisson", "`factorize`, Poisson", "scikit-learn NMF (KL)", partial(_to_same_loss, "poisson")),
     Row("poisson-iteration", "one Poisson iteration", "scikit-learn NMF (KL)", _poisson_iteration),
     Row("frobenius", "`factorize`, Frobenius", "scikit-learn NMF (CD)", partial(_to_same_loss, "frobenius")),
+    _tool_row("annotate-logistic", _ANNOTATE, ours.annotate, _peer(annotation_peers, "logistic"), _transfers),
     _tool_row("annotate-singler", _ANNOTATE, ours.annotate, _peer(annotation_peers, "singler"), _TRANSFERS),
     _tool_row("annotate-harmony", _ANNOTATE, ours.annotate, _peer(annotation_peers, "harmony"), _TRANSFERS),
     _tool_row(
@@ -219,6 +235,7 @@ ROWS = (
         _peer(embedding_peers, "sklearn-nmf"),
         _picked(embedding, "embedding", "baron_human", "zeisel", "kang"),
     ),
+    _tool_row("consensus", "`gpnmf(n_starts=10)`", _consensus, _peer(program_peers, "cnmf"), _programs),
     _tool_row("snmf-sklearn", _FREE, ours.deconvolve, _peer(deconvolution_peers, "sklearn-nmf"), _free_cases),
     _tool_row(
         "snmf-dense", _FREE, ours.deconvolve, deconvolution_peers.DENSE_SNMF, _picked(deconvolution, "free", *_PANELS)

@@ -9,10 +9,11 @@ from numpy.testing import assert_allclose
 from planted import MARKERS, planted_cells, planted_spots
 from scipy import sparse
 from strict_device import Held, Strict
-from test_factorize import true_loss
+from test_factorize import run_python, true_loss
 
 import cellfactor as cf
-from cellfactor.kernels import Device, _cuda_sources
+from benchmarks import kernel_checks
+from cellfactor.kernels import Device, _cuda_sources, pick_device
 
 CALLS = {
     "X_anmf": lambda **options: cf.tl.annotate_anmf(
@@ -127,3 +128,60 @@ def test_a_matrix_too_large_for_the_gpu_streams(device, monkeypatch, request):
         pool.set_limit(pool.total_bytes() + (X.data.nbytes + X.indices.nbytes) // 2)
         request.addfinalizer(lambda: pool.set_limit(0))
     assert uploads_for_ten_more_iterations() >= 10
+
+
+@off_the_cpu
+def test_every_kernel_agrees_with_the_cpu(device, monkeypatch):
+    if isinstance(place := pick_device(device), Strict):  # whose kernels are the CPU's: this tries the check itself
+        monkeypatch.setattr(kernel_checks, "RANKS", (3,))
+    gaps = {name: gap for name, gap, _ in kernel_checks.gaps(place, kernel_checks.uneven_counts(100, 1500))}
+    assert np.max(list(gaps.values())) < kernel_checks.TOLERANCE, gaps
+
+
+def test_the_check_reaches_every_variant_of_the_sweep():
+    reached = {_cuda_sources.sweep_variant(rank)[0] for rank in kernel_checks.RANKS}
+    assert reached == {name for name in _cuda_sources.KERNELS if name.startswith("sweep")}
+
+
+def test_a_view_of_a_gpu_array_is_on_the_gpu(monkeypatch):
+    monkeypatch.setattr("cellfactor.kernels._ingest._gpu", Strict)
+    view = type("View", (type("ndarray", (), {"__module__": "cupy"}),), {"__module__": "anndata._core.views"})
+    assert pick_device(None, view()).name == "cuda"
+
+
+@pytest.mark.parametrize("dense", [False, True])
+def test_a_view_of_a_cupy_matrix(dense, cupy):
+    from cupyx.scipy.sparse import csr_matrix
+
+    cells = planted_cells()
+    expected = cf.tl.gpnmf(cells[:200].copy(), 4, copy=True)
+    cells.X = cupy.asarray(cells.X.toarray()) if dense else csr_matrix(cells.X)
+    assert_same_scores(cf.tl.gpnmf(cells[:200], 4, n_neighbors=np.int64(8), copy=True), expected, "X_gpnmf")
+
+
+FOR_ARM = """
+import llvmlite.binding as llvm, numba, numpy as np
+from cellfactor.kernels import CPU, Term, _loops, nearest
+
+loops = []
+def compile_afresh(function, signature, **options):
+    loops.append(numba.njit(signature, _nrt=False, **options)(function))  # reference counts come out as x86 code
+    return loops[-1]
+
+_loops.compile_cached, ones = compile_afresh, np.ones((9, 9), "f")
+block = CPU.block(np.arange(9), np.arange(9), [0, 9], 9)
+for term in (Term.RATIO, Term.FITTED):
+    CPU.sweep(block, term, ones[:1], ones, rows=True, columns=True, losses=True)
+CPU.descend(ones, ones, ones, ones[0], 1), CPU.damp(ones, ones.copy(), ones[0]), nearest(CPU, ones, ones, 2)
+llvm.initialize_all_targets(), llvm.initialize_all_asmprinters()
+machine = llvm.Target.from_triple("arm64-apple-darwin").create_target_machine(cpu="apple-m1")
+for loop in loops:
+    module = llvm.parse_assembly(loop.inspect_llvm(loop.signatures[0]))
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    print(loop.__name__, ".4s" in machine.emit_assembly(module))
+"""
+
+
+def test_the_vector_kernels_compile_for_apple_silicon():
+    lines = run_python(FOR_ARM, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="").splitlines()
+    assert lines == [f"{name} True" for name in ("run", "run", "descend", "damp", "scan")]

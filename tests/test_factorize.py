@@ -151,7 +151,7 @@ print(*(cf.factorize(X, 20, loss=loss, max_iter=5).loss_history[-1] for loss in 
 
 
 def test_runs_without_anndata_and_on_a_cpu_with_no_wide_vectors():
-    blocked = "import sys; sys.modules.update(anndata=None, scanpy=None, pandas=None)"
+    blocked = "import sys; sys.modules.update(anndata=None, scanpy=None, pandas=None, tqdm=None)"
     plain = run_python(blocked + FIT, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="")
     assert_allclose(np.array(plain.split(), float), np.array(run_python(FIT).split(), float), rtol=1e-4)
 

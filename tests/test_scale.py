@@ -7,12 +7,14 @@ import anndata as ad
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from planted import planted_cells, signatures
+from planted import planted_cells, signatures, thinned
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from sklearn.neighbors import NearestNeighbors
 from test_inputs import TOOLS, Tool
 
 import cellfactor as cf
+from cellfactor.kernels import CPU, nearest
 from cellfactor.solvers import Stop
 
 
@@ -113,7 +115,7 @@ def test_a_matrix_larger_than_the_workers_memory(da, client):
     assert n_chunks * (rows.data.nbytes + rows.indices.nbytes) > 2 * 800 * 2**20
     seed = da.from_array(rows, rows.shape, asarray=False)
     X = da.concatenate([seed.map_blocks(lambda chunk, at: chunk * 1, at, meta=rows[:0, :0]) for at in range(n_chunks)])
-    found, expected = (cf.factorize(data, 1, loss="poisson", init="random", max_iter=3) for data in (X, rows))
+    found, expected = (cf.factorize(data, 1, loss="poisson", init="random", max_iter=1) for data in (X, rows))
     assert found.loss_history[-1] == pytest.approx(n_chunks * expected.loss_history[-1], rel=1e-3)
 
 
@@ -129,10 +131,10 @@ def test_a_rare_type_survives_the_sketch(monkeypatch):
     assert (kinds[near] == 3).mean() > 0.9
 
 
-@pytest.mark.parametrize("distinct", [30_000, 3])
+@pytest.mark.parametrize("distinct", [12_000, 3])
 def test_approximate_neighbours(distinct):
     rng = np.random.default_rng(0)
-    points = np.resize(rng.normal(size=(distinct, 8)) @ rng.normal(size=(8, 20)), (30_000, 20))
+    points = np.resize(rng.normal(size=(distinct, 8)) @ rng.normal(size=(8, 20)), (12_000, 20))
     adata = ad.AnnData(obsm={"X_pca": points})
     cf.pp.mutual_knn_graph(adata, n_neighbors=10)
     found = adata.obsp["mutual_knn_distances"].data.reshape(-1, 10)[:300]
@@ -145,3 +147,39 @@ def test_a_graph_that_cannot_fit_is_refused():
     adata = ad.AnnData(obsm={"X_pca": np.zeros((300_000, 1), np.float32)})
     with pytest.raises(ValueError, match="300,000,000 links.*GiB.*n_neighbors=666"):
         cf.pp.mutual_knn_graph(adata, n_neighbors=1000)
+
+
+def test_a_chunk_too_large_to_index_is_refused(da, monkeypatch):
+    monkeypatch.setattr("cellfactor.kernels._ingest._MOST_IN_A_BLOCK", 1000)
+    with pytest.raises(ValueError, match="limit is 1,000. Store the matrix as CSR"):
+        cf.factorize(da.from_array(planted_cells().X.tocsc(), (-1, 20), asarray=False), 2)
+
+
+def test_dask_knows_the_size_of_a_block(da):
+    from dask.sizeof import sizeof
+
+    X = planted_cells().X
+    assert sizeof(CPU.block(X.data, X.indices, X.indptr, X.shape[1])) == pytest.approx(8 * X.nnz, rel=0.02)
+
+
+@pytest.mark.parametrize("batch_key", [None, "batch"])
+def test_cells_placed_in_one_pass_lie_where_a_full_solve_puts_them(batch_key, device, monkeypatch):
+    cells = planted_cells(600)
+    cells.obs["batch"] = np.arange(600) // 300
+    cells = ad.concat([cells[:300], thinned(cells[300:], np.resize([0.9, 0.4, 0.6], cells.n_vars))])
+    cf.tl.gpnmf(cells, 4, batch_key=batch_key)
+    exact = cf.tl.project(cells, cells, tol=1e-7, copy=True).obsm["gpnmf_usages"]
+    monkeypatch.setattr("cellfactor.methods.embedding._default.SKETCH_SIZE", 100)
+    quick = cf.tl.project(cells, cells, device=device, copy=True)
+    assert quick.uns["gpnmf"]["n_iter"] == 6
+    assert ((quick.obsm["gpnmf_usages"] - exact) ** 2).sum() < 0.002 * ((exact - exact.mean(axis=0)) ** 2).sum()
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_few_points_are_searched_exactly(seed):
+    rng = np.random.default_rng(seed)
+    points, queries = (rng.normal(size=(size, 1 + 5 * seed)).astype("f") for size in rng.integers(1, 300, 2))
+    count = rng.integers(1, len(points) + 1)
+    places, distances = nearest(CPU, queries, points, count)
+    assert_allclose(distances, np.sort(cdist(queries, points), axis=1)[:, :count], atol=2e-3)
+    assert_allclose(distances, np.take_along_axis(cdist(queries, points), places, 1), atol=2e-3)

@@ -2,7 +2,7 @@
 
 from cellfactor.geometry._alignment import Alignment, NewBatches
 from cellfactor.geometry._clusters import bisecting_kmeans, group_means
-from cellfactor.geometry._expression import TARGET_SUM, TRANSCRIPTOME, Expression, Floats
+from cellfactor.geometry._expression import TARGET_SUM, TRANSCRIPTOME, Expression, Floats, log_of_counts
 from cellfactor.geometry._graphs import gaussian_graph, hop_diameter, neighbor_distances, row_shares, subgraph
 from cellfactor.geometry._matches import BatchClusters
 from cellfactor.geometry._neighborhoods import (
@@ -39,6 +39,7 @@ __all__ = [
     "gene_moments",
     "group_means",
     "hop_diameter",
+    "log_of_counts",
     "marker_scores",
     "neighbor_count",
     "neighbor_distances",

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import eigh
 
 from cellfactor.geometry._points import renumbered
 
@@ -51,8 +52,10 @@ def _best_cut(points: Floats, rows: NDArray[np.intp]) -> _Cut:
     if len(rows) < 2:
         return _Cut(0, rows, 0)
     centred = points[rows] - points[rows].mean(axis=0)
-    scatter = centred.T @ centred
-    order = np.argsort(centred @ np.linalg.eigh(scatter)[1][:, -1], kind="stable")
+    scatter, last = centred.T @ centred, points.shape[1] - 1
+    order = np.argsort(
+        centred @ eigh(scatter, subset_by_index=(last, last), check_finite=False)[1][:, 0], kind="stable"
+    )
     sums, sizes = np.cumsum(centred[order], axis=0)[:-1], np.arange(1, len(rows))
     gains = (sums * sums).sum(axis=1) * len(rows) / (sizes * (len(rows) - sizes))
     return _Cut(float(gains.max()), rows[order], int(gains.argmax()) + 1)

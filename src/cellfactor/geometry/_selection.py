@@ -26,7 +26,7 @@ def gene_moments(matrix: Matrix, row_scales: Array = None) -> tuple[NDArray[np.f
     """Return each column's mean and mean square, after scaling the rows."""
     xp = matrix.xp
     scales = xp.ones((matrix.shape[0], 1), np.float32) if row_scales is None else row_scales[:, None]
-    sums = matrix.tdot(scales), matrix.map_values(xp.square).tdot(scales * scales)
+    sums = matrix.tdot(scales), matrix.map_values(np.square).tdot(scales * scales)
     means, squares = (matrix.device.to_host(total)[:, 0].astype(np.float64) / matrix.shape[0] for total in sums)
     return means, squares
 

@@ -114,8 +114,8 @@ def _as_counts(adata: AnnData, source: Source, matrix: Matrix, needs_counts: boo
             f"{source.name} holds logged values, but this model needs counts. {cure(adata, source, True)} "
             "If these are counts, pass values='counts'."
         )
-    expm1, factor = matrix.xp.expm1, np.float32(np.log(base))
-    return matrix.map_values(lambda data: expm1(data * factor))
+    factor = np.float32(np.log(base))
+    return matrix.map_values(lambda data: np.expm1(data * factor))
 
 
 def _on_tissue(adata: AnnData) -> Any:

@@ -17,6 +17,7 @@ _NUMBERED_IDS = re.compile("entrez|ncbi|gene.?id", re.IGNORECASE)
 _SYMBOLS = re.compile("_index|features?|.*(symbol|name)s?", re.IGNORECASE)
 _MOST_ROWS = 100_000  # of a `var`; Entrez IDs run far higher
 _KINDS = re.compile(r"feature_?(bio)?types?(-\d+)?|modality", re.IGNORECASE)
+_MISSING = {"nan", "NA", "None"}
 _EXPRESSION = {"gene expression", "gex", "rna", "gene"}
 
 
@@ -56,8 +57,8 @@ def is_gene_expression(var: pd.DataFrame) -> NDArray[np.bool_]:
 def _texts(column: pd.Series) -> list[str]:
     if column.dtype.kind == "f" and (column.dropna() % 1 == 0).all():
         column = column.astype("Int64")
-    texts = [str(value).strip() for value in column.to_numpy(object, na_value="").tolist()]
-    return ["" if text in {"nan", "NA", "None"} else text for text in texts]
+    texts = list(map(str.strip, map(str, column.to_numpy(object, na_value="").tolist())))
+    return texts if _MISSING.isdisjoint(texts) else ["" if text in _MISSING else text for text in texts]
 
 
 def _has_names(column: pd.Series) -> bool:

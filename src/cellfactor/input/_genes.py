@@ -136,6 +136,11 @@ class _Search:
 
 def _places(names: list[str], key: Callable[[str], str] = str) -> dict[str, int]:
     """Map each key to its row. Of the names that share a key, the same one wins in any order."""
-    places = {key(names[at]): at for at in sorted(range(len(names)), key=names.__getitem__, reverse=True)}
+    keys = list(map(key, names))
+    places = dict(zip(keys, range(len(keys)), strict=True))
+    if len(places) < len(keys):
+        shared = [at for at, own in enumerate(keys) if places[own] != at]
+        for at in shared:
+            places[keys[at]] = min(at, places[keys[at]], key=lambda row: (names[row], -row))
     places.pop("", None)
     return places

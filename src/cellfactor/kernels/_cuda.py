@@ -31,15 +31,17 @@ def _kernel(name: str) -> Any:
 
 def _launch(name: str, grid: tuple[int, ...], *arguments: Any, shared_bytes: int = 0) -> None:
     typed = tuple(
-        _NULL if value is None else np.int32(value) if isinstance(value, int) else value for value in arguments
+        _NULL if value is None else np.int32(value) if isinstance(value, int | np.integer) else value
+        for value in arguments
     )
     _kernel(name)(grid, (_THREADS,), typed, shared_mem=shared_bytes)
 
 
-def _memory() -> int:
-    """Return the bytes that CuPy's pool has or can get."""
-    pool = cp.get_default_memory_pool()
-    return int(min(cp.cuda.runtime.memGetInfo()[0] + pool.total_bytes(), pool.get_limit() or math.inf))
+def _memory() -> tuple[int, int]:
+    """Return the bytes that are free, and those that there are. The card knows, whichever the allocator."""
+    (free, total), pool = cp.cuda.runtime.memGetInfo(), cp.get_default_memory_pool()
+    limit = pool.get_limit() or total
+    return min(free + pool.free_bytes(), limit - pool.used_bytes()), min(total, limit)
 
 
 class Cuda(Device):
@@ -59,11 +61,11 @@ class Cuda(Device):
 
     def count_blocks(self, n_stored: int) -> int:
         # A block in work needs several times its own eight bytes a value.
-        return max(1, math.ceil(n_stored / min(2**28, _memory() // 256)))
+        return max(1, math.ceil(n_stored / min(2**28, max(_memory()[0] // 256, 2**16))))
 
     def has_room(self) -> bool:
-        # Each kept block will also hold its transpose.
-        return cp.get_default_memory_pool().used_bytes() < _memory() / 4
+        free, total = _memory()
+        return free > total / 3  # the rest is for the factors, and for the block in work
 
     def map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         return [function(item) for item in items]
@@ -88,10 +90,13 @@ class Cuda(Device):
 
     def _transposed(self, block: Block) -> Block:
         """Keep a transposed copy: sums by column then need no atomics, whose order would vary between runs."""
-        if "transposed" not in block.layouts:
-            other = _as_csr(block).tocsc()
-            block.layouts["transposed"] = self.block(other.data, other.indices, other.indptr, block.n_rows)
-        return block.layouts["transposed"]
+        if "transposed" in block.layouts:
+            return block.layouts["transposed"]
+        other = _as_csr(block).tocsc()
+        other = self.block(other.data, other.indices, other.indptr, block.n_rows)
+        if self.has_room():
+            block.layouts["transposed"] = other
+        return other
 
     def descend(self, factor: Array, gram: Array, target: Array, ridge: Array, n_sweeps: int) -> Array:
         out = cp.empty(factor.shape, np.float32)

@@ -60,6 +60,10 @@ class Block:
     layouts: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
     """Other layouts of the same values, which a device may build once and keep."""
 
+    def __sizeof__(self) -> int:
+        # Dask places and spills by this.
+        return int(self.data.nbytes + self.indices.nbytes + self.indptr.nbytes)
+
     @property
     def n_rows(self) -> int:
         """The number of rows."""

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from cellfactor.kernels._matrix import Parts
 
 _FULL = 0.6  # the share of nonzero values from which BLAS on all of them beats our kernels on those alone
+_MOST_IN_A_BLOCK = 2**31 - 1  # which its int32 pointers can count
 _MALFORMED = "The sparse matrix is malformed: {}. Rebuild it from its source."
 
 
@@ -52,7 +53,8 @@ def _gpu() -> Device:
 
 
 def _on_gpu(array: Any) -> bool:
-    return type(getattr(array, "_meta", array)).__module__.startswith("cupy")  # `_meta` is a Dask array's kind of chunk
+    # `_meta` is a Dask array's kind of chunk, and anndata's views are subclasses.
+    return any(kind.__module__.startswith("cupy") for kind in type(getattr(array, "_meta", array)).__mro__)
 
 
 def on_device(array: Any, device: Device) -> Any:
@@ -65,6 +67,7 @@ def on_device(array: Any, device: Device) -> Any:
 def as_matrix(array: Any, device: Device) -> Matrix:
     """Split an array into row blocks. None is changed, and float32 CSR, a backed file or a Dask array is not copied."""
     in_file = type(array).__module__.partition(".")[0] in {"anndata", "h5py", "zarr"} and not hasattr(array, "T")
+    in_file = in_file and not _on_gpu(array)
     if in_file and getattr(array, "format", None) == "csc":
         array, in_file = array.to_memory(), False  # its rows are spread over the whole file
     if not (in_file or hasattr(array, "__dask_graph__")):
@@ -100,6 +103,11 @@ def _checked_block(device: Device, piece: Any) -> Block:
         return _dense_block(device, piece)
     piece = _checked_csr(piece)
     stored = slice(0, int(piece.indptr[-1]))
+    if stored.stop > _MOST_IN_A_BLOCK:
+        raise ValueError(
+            f"A chunk of whole rows holds {stored.stop:,} values, and the limit is {_MOST_IN_A_BLOCK:,}. "
+            "Store the matrix as CSR, or rechunk it into fewer rows."
+        )
     return device.merge_repeats(device.block(piece.data[stored], piece.indices[stored], piece.indptr, piece.shape[1]))
 
 
@@ -116,7 +124,8 @@ def _from_memory(array: Any, device: Device) -> Matrix:
     for a, b in pairwise(np.unique([0, *cuts, array.shape[0]]).tolist()):
         stored = slice(int(indptr[a]), int(indptr[b]))
         arrays = array.data[stored], array.indices[stored], indptr[a : b + 1] - stored.start, array.shape[1]
-        parts.append(Part.of_arrays(device, arrays))
+        # What is on the GPU already takes no more room there, however full that is.
+        parts.append(Part(b - a, device.block(*arrays)) if _on_gpu(array) else Part.of_arrays(device, arrays))
     matrix = Matrix(device, tuple(parts), array.shape[1])
     if device is not CPU:
         matrix = matrix.persist()  # so that the data moves once

@@ -175,11 +175,16 @@ def take_columns(
     """Keep the nonzero values of the columns that have a place."""
     kept = np.uint32(0)
     for row in range(len(indptr) - 1):
-        for at in range(np.uint32(indptr[row]), np.uint32(indptr[row + 1])):
+        first, stop = np.uint32(indptr[row]), np.uint32(indptr[row + 1])
+        # All of the row's places are looked up first, so that no lookup waits for a write.
+        for at in range(first, stop):
+            new_indices[kept + at - first] = places[np.uint32(indices[at])]
+        ahead = kept - first
+        for at in range(first, stop):
             # Write first and count after: a branch here is mispredicted too often.
-            place = places[np.uint32(indices[at])]
-            new_data[kept], new_indices[kept] = data[at], place
-            kept += np.uint32((place >= 0) & (data[at] != 0))
+            place, value = new_indices[np.uint32(at + ahead)], data[at]
+            new_data[kept], new_indices[kept] = value, place
+            kept += np.uint32((place >= 0) & (value != 0))
         new_indptr[row + 1] = kept
 
 

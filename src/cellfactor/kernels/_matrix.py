@@ -146,6 +146,8 @@ class Matrix:
 
     def gather(self) -> Matrix:
         """Carry out the lazy changes and keep the result in this process, wherever it came from."""
+        if all(isinstance(part.source, Block) and not part.steps for part in self.parts):
+            return self
         return replace(self, parts=tuple(self._each(Part.of_block)))
 
     def rejoined(self) -> Matrix:
@@ -221,7 +223,7 @@ class Matrix:
         return self.map(scale, groups)
 
     def map_values(self, function: Callable[[Array], Array]) -> Matrix:
-        """Apply an elementwise function that leaves zero at zero."""
+        """Apply an elementwise function that leaves zero at zero. Use NumPy's: Dask cannot send CuPy's."""
         return self.map(lambda block: block.with_values(function(block.data)))
 
     def scale_rows(self, scales: Array) -> Matrix:

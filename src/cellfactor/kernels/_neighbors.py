@@ -8,10 +8,9 @@ import numpy as np
 
 from cellfactor.kernels._cpu import CPU
 from cellfactor.kernels._matrix import Matrix, combine
-from cellfactor.kernels._search import search
+from cellfactor.kernels._search import ROUGH, THOROUGH, search
 
 if TYPE_CHECKING:
-
     from numpy.typing import NDArray
 
     from cellfactor.kernels._device import Array, Device
@@ -20,12 +19,19 @@ if TYPE_CHECKING:
     Found = tuple[NDArray[np.int32], NDArray[np.float32]]
 
 
-def nearest(device: Device, queries: Array, points: Array, count: int) -> Found:
-    """Find each query's `count` nearest points: their rows and distances on the host, nearest first."""
+def nearest(device: Device, queries: Array, points: Array, count: int, *, rough: bool = False) -> Found:
+    """Find each query's `count` nearest points: their rows and distances on the host, nearest first.
+
+    Among many points, a `rough` search misses about one in ten.
+    """
     centre = points.mean(axis=0, dtype=np.float64).astype(np.float32)  # shrinks the squares that must cancel
     queries, points = (points - centre,) * 2 if queries is points else (queries - centre, points - centre)
     if device is CPU:
-        return _distances(device, *search(queries, points, count), np.einsum("ij,ij->i", queries, queries) / 2)
+        return _distances(
+            device,
+            *search(queries, points, count, ROUGH if rough else THOROUGH),
+            np.einsum("ij,ij->i", queries, queries) / 2,
+        )
     halves, transposed = (points * points).sum(axis=1) / 2, device.floats(points.T)
     step = device.tile_rows(len(points))
 
@@ -49,7 +55,7 @@ def neighbors(device: Device, points: Array | Matrix, count: int) -> Found:
 
 def _nearest_rows(matrix: Matrix, count: int) -> Found:
     device = matrix.device
-    halves = matrix.map_values(device.xp.square).row_sums() / 2
+    halves = matrix.map_values(np.square).row_sums() / 2
     found = [
         (device.smallest(device.floats(matrix.dot(tile.T).T), halves, count), ())
         for block in matrix.blocks()
@@ -61,4 +67,6 @@ def _nearest_rows(matrix: Matrix, count: int) -> Found:
 
 def _distances(device: Device, places: Array, values: Array, halves: Array) -> Found:
     xp = device.xp
-    return device.to_host(places), device.to_host(xp.sqrt(2 * xp.maximum(values + halves[:, None], 0)))
+    values = values + halves[:, None]
+    # A smaller gap is rounding, as between identical rows.
+    return device.to_host(places), device.to_host(xp.sqrt(2 * xp.where(values > 1e-6 * halves[:, None], values, 0)))

@@ -1,7 +1,7 @@
 """Nearest neighbours on the CPU, in time that grows in step with the points.
 
-The points are put into lists around centres, and a query reads the lists of its nearest centres. Those centres are found
-by the same search. No chance is involved, and the number of threads has no effect.
+The points are put into lists around centres, and a query reads the lists of its nearest centres, which the same search
+finds. The answer is the same in every run, and with any number of threads.
 """
 
 from __future__ import annotations
@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     Points = NDArray[np.float32]
 
 _EXACT_UP_TO = 6000  # points
-_LIST_SIZE, _LISTS_READ = 256, 16  # which finds 98% to 100% of the true neighbours in a cell embedding
-_FOR_A_HOME = 4  # lists read to find a point's list, where a near miss does no harm
+_LIST_SIZE, THOROUGH = 256, 16  # which finds 98% to 100% of the true neighbours in a cell embedding
+ROUGH = 4  # lists to read where a near miss does no harm
 _SAMPLED, _ROUNDS = 24, 3  # points for each centre, and rounds of k-means
 _QUERIES_AT_ONCE = 2048  # whose coordinates and candidates stay in the cache
 
@@ -73,14 +73,14 @@ class _Lists(NamedTuple):
         return places, values
 
 
-def search(queries: Points, points: Points, count: int, n_lists: int = _LISTS_READ) -> tuple[NDArray[np.int32], Points]:
+def search(queries: Points, points: Points, count: int, n_lists: int) -> tuple[NDArray[np.int32], Points]:
     """Return each query's nearest points, and for each `|p|² / 2 - q·p`, ascending."""
     size = max(_LIST_SIZE, count)
     if len(points) <= _EXACT_UP_TO * size // _LIST_SIZE:
         return _exact(queries, points, count)
     centres = _centres(points, len(points) // size)
-    probes = search(queries, centres, min(n_lists, len(centres)), n_lists // 2)[0]
-    homes = probes[:, 0] if queries is points else search(points, centres, 1, _FOR_A_HOME)[0][:, 0]
+    probes = search(queries, centres, min(n_lists, len(centres)), max(n_lists // 2, ROUGH))[0]
+    homes = probes[:, 0] if queries is points else search(points, centres, 1, ROUGH)[0][:, 0]
     lists = _Lists.of(points, homes)
     places, values = lists.read(queries, probes.clip(0, homes.max()), count)
     if (short := places[:, -1] < 0).any():  # among many identical points, most lists are empty
@@ -99,7 +99,7 @@ def _centres(points: Points, count: int) -> Points:
     sample = points[np.random.default_rng(0).permutation(len(points))[: _SAMPLED * count]]
     centres = sample[:count]
     for _ in range(_ROUNDS):
-        homes = np.unique(search(sample, centres, 1, _FOR_A_HOME)[0][:, 0], return_inverse=True)[1]
+        homes = np.unique(search(sample, centres, 1, ROUGH)[0][:, 0], return_inverse=True)[1]
         weights = (1 / np.bincount(homes)[homes]).astype(np.float32)
         centres = sparse.csr_matrix((weights, (homes, np.arange(len(homes))))) @ sample
     return centres

@@ -51,9 +51,7 @@ class _Reconstruction:
         self.basis, triangle = np.linalg.qr(loadings)
         self.inside: Array = self.matrix.dot(device.floats(self.basis))
         self.fitted: Array = device.floats(scores @ triangle.T)
-        self.squares: NDArray[np.float64] = device.to_host(self.matrix.map_values(device.xp.square).row_sums()).astype(
-            float
-        )
+        self.squares: NDArray[np.float64] = device.to_host(self.matrix.map_values(np.square).row_sums()).astype(float)
         self.outside = (self.squares - device.to_host((self.inside**2).sum(axis=1))).clip(0)
         self.own = device.to_host(((self.inside - self.fitted) ** 2).sum(axis=1))
 

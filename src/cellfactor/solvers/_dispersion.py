@@ -39,7 +39,7 @@ def with_dispersion(solver: Counts, point: Factors) -> Counts:
 def chi_squares(matrix: Matrix) -> tuple[Array, Array]:
     """Return each column's mean chi-square against one shared profile, about one for Poisson noise, and its total."""
     depths, totals = matrix.row_sums(), matrix.column_sums().astype(np.float64)
-    squares = matrix.map_values(matrix.xp.square).tdot(1 / (depths[:, None] + TINY))[:, 0]
+    squares = matrix.map_values(np.square).tdot(1 / (depths[:, None] + TINY))[:, 0]
     return (squares * totals.sum() / (totals + TINY) - totals) / len(depths), totals
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+import numpy as np
 from scipy import sparse
 
 from cellfactor.kernels import as_matrix
@@ -34,7 +35,7 @@ class Graph:
     @property
     def n_neighbours(self) -> float:
         """The number of equal links that would average out as much noise as a usual row's do."""
-        squares = self.adjacency.map_values(self.adjacency.xp.square).row_sums().sum()
+        squares = self.adjacency.map_values(np.square).row_sums().sum()
         return float((self.degrees**2).sum() / squares)
 
     def roughness(self, scores: Array) -> Array:

@@ -120,7 +120,7 @@ class LeastSquares:
 
     @cached_property
     def _row_squares(self) -> Array:
-        return self.matrix.map_values(self.matrix.xp.square).row_sums().astype(np.float64)
+        return self.matrix.map_values(np.square).row_sums().astype(np.float64)
 
     @cached_property
     def _total_squares(self) -> Array:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cellfactor.geometry import gene_moments
+from cellfactor.geometry import gene_moments, log_of_counts
 from cellfactor.kernels import TINY
 from cellfactor.solvers import truncated_svd
 
@@ -25,7 +25,7 @@ SPREAD_FLOOR = 3.0  # in mean variances: without it, a gene seen in two cells we
 
 def detected_genes(cells: Expression) -> Array:
     """Count each cell's genes, which measures its depth on any scale."""
-    return cells.counts.map_values(cells.counts.xp.sign).row_sums()
+    return cells.counts.map_values(np.sign).row_sums()
 
 
 def effective_counts(cells: Expression) -> Expression:
@@ -42,7 +42,7 @@ def unit_logs(counts: Matrix, depth: float) -> Matrix:
 
 def _unit_logs(depth: np.float32, block: Block) -> Block:
     device, xp = block.device, block.device.xp
-    logs = block.with_values(xp.log1p(device.rescale(block, depth / (block.row_sums() + np.float32(1e-6)))))
+    logs = block.with_values(log_of_counts(device.rescale(block, depth / (block.row_sums() + np.float32(1e-6)))))
     return logs.with_values(device.rescale(logs, 1 / xp.sqrt(logs.with_values(logs.data**2).row_sums() + TINY)))
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from cellfactor.geometry import TRANSCRIPTOME, excess_variation, neighbor_count, subgraph, top_genes
+from cellfactor.geometry import TRANSCRIPTOME, excess_variation, log_of_counts, neighbor_count, subgraph, top_genes
 from cellfactor.kernels import CPU
 from cellfactor.methods import Settings, by_gene
 from cellfactor.methods.annotation._atlas import Atlas
@@ -99,7 +99,7 @@ class PopulationModel(AnnotationModel):
             wanted[top_genes(telling, genes, settings.n_top_genes // 2 or 1, sample.mask)] = True
         if not (wanted.any() or (learned >= 0).any()):
             raise ValueError("All of the evidence has a weight of zero, or names only parents. Check both.")
-        variation = excess_variation(cells.counts.map_values(cells.counts.xp.log1p).persist())
+        variation = excess_variation(cells.counts.map_values(log_of_counts).persist())
         # A wanted gene that no cell has is evidence too.
         scores = np.where(wanted, np.maximum(variation, 0), variation)
         columns = top_genes(scores, genes, settings.n_top_genes, sample.mask, wanted)

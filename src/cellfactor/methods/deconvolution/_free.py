@@ -20,20 +20,22 @@ _SPARE = 0.3
 _BLEND = 0.3
 _TRIAL = 30
 _LEARNING = 50
+_MOST_SPOTS = 30_000  # beyond which the signatures are learned on a sketch
 PATTERNED = 0.25  # the correlation between neighbours from which an axis of the data has a spatial pattern
 BURST = 5e-5  # of the matrix: an axis with no pattern that rests on less is a few genes in a few cells, and no type
 
 
 def find_types(slide: Slide, rank: int, rng: np.random.Generator, stop: Stop) -> tuple[Counts, Factors, int]:
     """Return the solver, its start, and the iterations that finding it took."""
-    if not _has_bursts(slide, rank, rng):
+    is_large = len(slide.sections) > _MOST_SPOTS
+    if not (is_large or _has_bursts(slide, rank, rng)):
         return _merged_start(slide, rank, rng, stop)
     # Bursts of a few genes in single cells would take factors from the types. Neighbours do not share those.
-    smoothed = slide.sketch(rng, smoothed=True)
-    solver, start, n_iter = _merged_start(smoothed, rank, rng, stop)
+    sketch = slide.sketch(rng, smoothed=not is_large)
+    solver, start, n_iter = _merged_start(sketch, rank, rng, stop)
     run = solver.run(start).advance(briefly(stop, _LEARNING))
     solver = slide.solver(batches=_batches(slide), n_fixed=rank)
-    return solver, slide.start(smoothed.signatures(run.state)), n_iter + run.n_iter
+    return solver, slide.start(sketch.signatures(run.state)), n_iter + run.n_iter
 
 
 def _has_bursts(slide: Slide, rank: int, rng: np.random.Generator) -> bool:

@@ -104,9 +104,7 @@ def _worst_fitted(slide: Slide, signatures: Floats, count: int) -> Floats:
     roots = np.sqrt(unit_profiles(slide.totals, slide.weights) * slide.weights + TINY)
     even, depths = matrix.scale_columns(1 / roots).persist(), device.to_host(slide.depths)[:, 0] + 1
     basis = np.linalg.qr(signatures * (slide.weights / roots)[:, None])[0]
-    left = device.to_host(
-        even.map_values(device.xp.square).row_sums() - (even.dot(device.floats(basis)) ** 2).sum(axis=1)
-    )
+    left = device.to_host(even.map_values(np.square).row_sums() - (even.dot(device.floats(basis)) ** 2).sum(axis=1))
     found = np.zeros((len(roots), count), np.float32)
     for at in range(count):
         worst = left / depths >= np.quantile(left / depths, 1 - RICHEST / 2)

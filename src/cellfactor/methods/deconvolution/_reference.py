@@ -12,6 +12,7 @@ from cellfactor.geometry import (
     SKETCH_SIZE,
     bisecting_kmeans,
     fair_rows,
+    log_of_counts,
     random_rows,
     renumbered,
     unit_rows,
@@ -82,7 +83,7 @@ class Types:
             return np.zeros((len(columns), 0), np.float32)
         chosen = random_rows(len(self.classes), SKETCH_SIZE // 2, rng) | fair_rows(self.classes, _CELLS_A_TYPE, rng)
         cells, device = self.cells.take_rows(chosen).take_columns(columns).rejoined(), self.cells.device
-        scores = truncated_svd(cells.map_values(device.xp.log1p).persist(), _AXES, rng, n_iter=2).scores
+        scores = truncated_svd(cells.map_values(log_of_counts).persist(), _AXES, rng, n_iter=2).scores
         groups = bisecting_kmeans(unit_rows(device.to_host(scores)), int(np.sqrt(len(scores))))
         sums = device.to_host(cells.group_sums(device.xp.asarray(groups), groups.max() + 1)).T
         return sums + sums.sum(axis=1, keepdims=True) / len(groups)

@@ -134,8 +134,7 @@ def choose_tau(matrix: Matrix, graph: Graph | None, rank: int, rng: np.random.Ge
         return 1.0
     even, by_row, _ = standardized(matrix)
     scores = truncated_svd(even, rank, rng).scores
-    xp = matrix.xp
-    rest = even.map_values(xp.square).row_sums().sum(dtype=np.float64) - (scores * scores).sum(dtype=np.float64)
+    rest = even.map_values(np.square).row_sums().sum(dtype=np.float64) - (scores * scores).sum(dtype=np.float64)
     noise = float(rest) / ((n_spots - rank) * (n_genes - rank))
     linked = graph.degrees > 0
     # The first axis is depth. A neighbour's score is put on this spot's depth, and the mean of several has noise too.

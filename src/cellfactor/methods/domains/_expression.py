@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from cellfactor.geometry import gene_moments, unit_rows
+from cellfactor.geometry import gene_moments, log_of_counts, unit_rows
 from cellfactor.kernels import TINY
 from cellfactor.methods import by_gene
 from cellfactor.methods.domains._model import DomainModel, View
@@ -85,7 +85,7 @@ class _Logs(NamedTuple):
 
 
 def _logged(spots: Expression, columns: NDArray[np.intp], depth: np.float32) -> Matrix:
-    return spots.counts.take_columns(columns).scale_rows(depth / spots.totals).map_values(spots.counts.xp.log1p)
+    return spots.counts.take_columns(columns).scale_rows(depth / spots.totals).map_values(log_of_counts)
 
 
 def _axes(matrix: Matrix, sections: NDArray[np.intp], count: int) -> Floats:

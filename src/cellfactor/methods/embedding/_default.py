@@ -249,7 +249,7 @@ class GammaPoissonModel(EmbeddingModel):
             points = new.aligned(landmarks, points)
         count = min(self.settings.n_neighbors, len(landmarks))
         places, distances = nearest(
-            device, device.floats(unit_rows(points)), device.floats(unit_rows(landmarks)), count
+            device, device.floats(unit_rows(points)), device.floats(unit_rows(landmarks)), count, rough=True
         )
 
         sizes = self.loadings.sum(axis=0) + TINY  # under one where genes are missing
