@@ -22,7 +22,7 @@ def main() -> None:
         ("--suites", suites, "the suites to run"),
         ("--methods", ["ours", "peers", *methods], "the methods to score"),
         ("--rows", rows, "the speed rows to time"),
-        ("--studies", [*studies.GROUPS, *studies.find()], "the studies to run, or a tool's group of them"),
+        ("--studies", list(studies.STUDIES), "the studies to run"),
     ):
         parser.add_argument(option, nargs="+", choices=choices, metavar="NAME", help=f"{meaning}: {', '.join(choices)}")
     quick = parser.add_argument_group("a quick look, which writes nothing")
@@ -72,7 +72,7 @@ def main() -> None:
         if suite == "speed":
             speed.run(args.data, args.rows or rows, args.results, args.tables)
         elif suite == "studies":
-            studies.run(args.data, args.studies or studies.GROUPS, args.tables)
+            studies.run(args.data, args.studies or studies.STUDIES, args.tables)
         else:
             accuracy.run(suite, args.data, methods, args.results, args.tables)
 

@@ -154,7 +154,7 @@ def main() -> None:
         header = ["matrix, stored", "factors", "`X W`", "`Xᵀ H`", "Poisson pass"]
         with single_threaded_blas():
             rows = list(kernel_rows())
-        report.write_table(args.tables / f"kernels_{CPU.count_blocks(10**6)}_threads.md", header, rows)
+        report.write_table(args.tables / "kernels.md", header, rows)
     if "calls" in args.parts:
         small = {name: fastest(call, 2) for name, call in public_calls(args.data, 5000).items()}
         large = {name: fastest(call, 1) for name, call in public_calls(args.data, 50_000).items()}

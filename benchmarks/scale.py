@@ -63,10 +63,12 @@ def bins(data: Path, n_bins: int) -> tuple[ad.AnnData, ad.AnnData]:
 def measured(call: Callable[[], object], adata: ad.AnnData) -> list[str]:
     """Return the time, and the peak of new memory beside the stored input's."""
     tracemalloc.start()
-    start = perf_counter()
     call()
-    seconds, peak = perf_counter() - start, tracemalloc.get_traced_memory()[1]
+    peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
+    start = perf_counter()  # in a run of its own, since tracing slows a call
+    call()
+    seconds = perf_counter() - start
     stored = adata.X.data.nbytes + adata.X.indices.nbytes
     return [f"{adata.n_obs:,}", f"{seconds:.2f}", f"{stored / 2**30:.2f}", f"{peak / 2**30:.2f}"]
 
@@ -93,13 +95,13 @@ class _Search(PyNNDescentTransformer):
 
 
 def scanpy_graph(cells: ad.AnnData) -> str:
-    """Time PCA and neighbours alone, on cells that are already normalised and cut to their variable genes."""
-    scales = sparse.diags(1e4 / np.ravel(cells.X.sum(axis=1)), format="csr")
-    # From a sample, since scanpy's copies of a million cells would not fit beside them.
-    sample = ad.AnnData((scales[:50_000, :50_000] @ cells.X[:50_000]).log1p())
-    sc.pp.highly_variable_genes(sample, n_top_genes=2000)
-    cells = ad.AnnData((scales @ cells.X[:, sample.var["highly_variable"].to_numpy()]).log1p())
+    """Time the usual steps from raw counts to a graph. This overwrites the counts."""
     start = perf_counter()
+    sc.pp.normalize_total(cells, target_sum=1e4)
+    sc.pp.log1p(cells)
+    # From a sample, since scanpy's copies of a million cells would not fit beside them.
+    found = sc.pp.highly_variable_genes(cells[:200_000].copy(), n_top_genes=2000, inplace=False)
+    cells = ad.AnnData(cells.X[:, found["highly_variable"].to_numpy()])
     sc.pp.pca(cells)
     sc.pp.neighbors(cells, transformer=_Search(n_neighbors=15, n_jobs=-1, random_state=0))
     return f"{perf_counter() - start:.2f}"
@@ -112,7 +114,7 @@ def cell_rows(data: Path, n_cells: int, *, peer: bool) -> Iterator[list[str]]:
     yield ["`gpnmf`", *measured(lambda: cf.tl.gpnmf(cells), cells), vote(cells)]
     yield ["`mutual_knn_graph`", *measured(lambda: cf.pp.mutual_knn_graph(cells, use_rep="X_gpnmf"), cells), ""]
     if peer:
-        yield ["`sc.pp.pca` and `sc.pp.neighbors`", f"{n_cells:,}", scanpy_graph(cells), "", "", ""]
+        yield ["scanpy: variable genes, PCA and neighbours", f"{n_cells:,}", scanpy_graph(cells), "", "", ""]
 
 
 def bin_rows(data: Path, n_bins: int) -> Iterator[list[str]]:
@@ -153,7 +155,7 @@ def cluster_rows(data: Path, n_cells: int) -> Iterator[list[str]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--cells", type=int, nargs="*", default=[10_000, 100_000, 1_000_000])
+    parser.add_argument("--cells", type=int, nargs="*", default=[20_000, 200_000, 1_000_000])
     parser.add_argument("--bins", type=int, nargs="*", default=[5_000, 50_000, 500_000])
     parser.add_argument("--cluster", type=int, nargs="*", default=[300_000])
     parser.add_argument("--peer-up-to", type=int, default=1_000_000, help="the most cells to give scanpy")

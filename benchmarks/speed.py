@@ -255,26 +255,14 @@ def _speed_up(ratio: float) -> str:
     return "loss not reached" if np.isnan(ratio) else f"{ratio:.1f}x"
 
 
-def _seconds(value: float) -> str:
-    return "" if np.isnan(value) else f"{value:#.3g}".rstrip(".")
-
-
 def write_tables(tables: Path, timings: pd.DataFrame) -> None:
-    """Write the range of each row's speed-ups, and every case in full."""
-    summary, details = [], []
+    """Write the range of each row's speed-ups. The csv file has every case."""
+    summary = []
     for row in ROWS:
-        found = timings[timings["row"] == row.key].fillna({"note": ""})
-        if found.empty:
-            continue
-        ratios = found["peer"] / found["ours"]
-        summary.append([row.ours, row.against, _speed_up(ratios.min(skipna=False)), _speed_up(ratios.max())])
-        details += [
-            [row.ours, row.against, t.case, _seconds(t.ours), _seconds(t.peer), _speed_up(t.peer / t.ours), t.note]
-            for t in found.itertuples()
-        ]
+        if not (found := timings[timings["row"] == row.key]).empty:
+            ratios = found["peer"] / found["ours"]
+            summary.append([row.ours, row.against, _speed_up(ratios.min(skipna=False)), _speed_up(ratios.max())])
     report.write_table(tables / "speed.md", ["ours", "against", "worst case", "best case"], summary)
-    header = ["ours", "against", "case", "ours (s)", "peer (s)", "speed-up", "note"]
-    report.write_table(tables / "speed_cases.md", header, details)
 
 
 def run(data: Path, chosen: Collection[str], results: Path, tables: Path) -> None:

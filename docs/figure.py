@@ -3,19 +3,29 @@
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import scanpy as sc
 
 import cellfactor as cf
 
-cells = cf.datasets.pancreas_baron()
-cf.tl.annotate_anmf(cells, cf.datasets.sctype_markers("Pancreas"))
-cells.obs["cell_type"] = cells.obs["cell_type"].cat.rename_categories({"gamma": "gamma (PP)"})
+cells, markers = cf.datasets.pbmc_kang(), cf.datasets.sctype_markers("Immune system")
+cells = cells[cells.obs["condition"] == "CTRL"].copy()
+markers = markers[markers["cell_type"].str.contains(" T cells|NKT|killer|onocytes")]
+subtypes = [name for name in markers["cell_type"].unique() if name.endswith(" T cells")]
+cf.tl.annotate_anmf(cells, markers, hierarchy={"T cells": subtypes})
+cf.tl.gpnmf(cells)
+sc.pp.neighbors(cells, use_rep="X_gpnmf")
+sc.tl.umap(cells)
+genes = cf.get.top_genes(cells, "anmf", n_genes=2).groupby("factor", observed=True)["gene"].agg(", ".join)
+cells.obs["shown"] = cells.obs["anmf_population"].cat.rename_categories(
+    lambda name: f"{name} ({genes[name]})" if name.startswith("Unknown ") else name
+)
 slide = cf.datasets.visium_mouse_brain()
-cf.tl.snmf_deconvolve(slide, 12)
+cf.tl.spatial_domains(slide)
 
-figure = plt.figure(figsize=(11, 3.8), layout="constrained")
-left, right = (half.subplots() for half in figure.subfigures(1, 2, width_ratios=[1, 1.25]))
-cf.pl.confusion(cells, "cell_type", ax=left)
-left.set_title("Human pancreas, from ScType's markers", fontsize=10)
-cf.pl.spatial_proportions(slide, kind="pies", ax=right)
-right.set_title("Mouse brain, with no reference", fontsize=10)
-figure.savefig(Path(__file__).parent / "_static" / "overview.png", dpi=150)
+figure = plt.figure(figsize=(11.5, 3.8), layout="constrained")
+left, right = (half.subplots() for half in figure.subfigures(1, 2))
+sc.pl.umap(cells, color="shown", frameon=False, size=25, legend_fontsize=8, ax=left, show=False)
+left.set_title("Blood, from markers with no B or dendritic cells", fontsize=10)
+cf.pl.spatial_proportions(slide, ax=right)
+right.set_title("Mouse brain, from counts and positions alone", fontsize=10)
+figure.savefig(Path(__file__).parent / "_static" / "overview.png", dpi=130)

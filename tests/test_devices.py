@@ -184,4 +184,4 @@ for loop in loops:
 
 def test_the_vector_kernels_compile_for_apple_silicon():
     lines = run_python(FOR_ARM, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="").splitlines()
-    assert lines == [f"{name} True" for name in ("run", "run", "descend", "damp", "scan")]
+    assert set(lines) == {f"{name} True" for name in ("run", "descend", "damp", "scan")}

@@ -32,8 +32,9 @@ FITS = {
         "rgnmf",
         "corrected",
     ],
-    "spots": ["free", "named", "by_markers", "by_reference", "paper"],
+    "spots": ["free", "named", "by_markers", "by_reference", "paper", "layers", "niches"],
 }
+DOMAINS = ["layers", "niches"]
 every_fit = pytest.mark.parametrize(("name", "key"), [(name, key) for name, keys in FITS.items() for key in keys])
 
 
@@ -56,7 +57,16 @@ def from_zarr(folder, tmp_path_factory):
     return {name: ad.read_zarr(scratch / name) for name in FITS}
 
 
+@pytest.fixture(autouse=True)
+def only_fits_of_that_format(request):
+    case = getattr(request.node, "callspec", None)
+    if case and case.params.get("key") in DOMAINS and case.params["folder"] < "format_4":
+        pytest.skip("domains came with format 4")
+
+
 def slot(name, key):
+    if key in DOMAINS:
+        return f"{key}_probabilities"
     return f"X_{key}" if name == "cells" else f"{key}_proportions"
 
 
@@ -85,7 +95,9 @@ def test_a_released_fit_projects_as_it_did(folder, from_h5ad, from_zarr, name, k
     for source in (from_zarr[name], *models):
         new = ad.AnnData(adata.X, adata.obs.filter(["batch", "section"]), adata.var[[]])
         if name == "spots":
-            new.obsm["spatial"] = adata.obsm["spatial"]
+            new.obsm.update(
+                {name: adata.obsm[name] for name in ["spatial", "free_proportions"][: 1 + (key == "niches")]}
+            )
         cf.tl.project(new, source, key=key)
         assert_allclose(new.obsm[slot(name, key)], expected, atol=tolerance * expected.max())
         if key in new.obs:

@@ -123,7 +123,7 @@ METHODS = (
     Method("sklearn-nmf", "scikit-learn NMF (KL, NNDSVDa start)", nmf, FREE),
     Method("sklearn-lda", "scikit-learn LDA", lda, FREE),
     Method("marker-scores", "scaled marker scores", marker_scores, ("markers",)),
-    Method("rctd", "RCTD (full mode)", rctd, WITH_REFERENCE, ("rctd-py", "torch")),
+    Method("rctd", "RCTD (Python port, uncompiled, full mode)", rctd, WITH_REFERENCE, ("rctd-py", "torch")),
     Method("flashdeconv", "FlashDeconv", flashdeconv, WITH_REFERENCE, ("flashdeconv",)),
 )
 # Timed only: the accuracy tables have this procedure as our paper flavor.

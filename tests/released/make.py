@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 import cellfactor as cf
+from cellfactor.results._slots import scores_slot
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from planted import planted_cells, planted_spots, signatures
@@ -38,13 +39,15 @@ cf.tl.name_factors(spots, markers, key="named")
 cf.tl.snmf_deconvolve(spots, markers=markers | {"absent": list(cells.var_names[60:64])}, key_added="by_markers")
 cf.tl.snmf_deconvolve(spots, 5, **reference, library_key="section", key_added="by_reference")
 cf.tl.snmf_deconvolve(spots, 4, flavor="paper", n_starts=2, max_iter=50, key_added="paper")
+cf.tl.spatial_domains(spots, 4, key_added="layers")
+cf.tl.spatial_domains(spots, 3, use_rep="free_proportions", key_added="niches")
 
 folder = Path(__file__).parent / f"format_{spots.uns['free']['format_version']}"
 folder.mkdir()
 for name, adata in {"cells": cells, "spots": spots}.items():
     for key in [key for key, entry in adata.uns.items() if "format_version" in entry]:
         projected = cf.tl.project(adata, adata, key=key, copy=True)
-        adata.obsm[f"projected_{key}"] = projected.obsm[f"X_{key}" if name == "cells" else f"{key}_proportions"]
+        adata.obsm[f"projected_{key}"] = projected.obsm[scores_slot(key, adata.uns[key]["tool"])]
         if key in projected.obs:
             adata.obs[f"projected_{key}"] = projected.obs[key]
     adata.write_h5ad(folder / f"{name}.h5ad")

@@ -1,4 +1,4 @@
-"""Preprocessing: build or inspect what the tools otherwise build for themselves."""
+"""Preprocessing: the papers' marker matrix, cell graph and mixing matrix."""
 
 from cellfactor.pp._marker_matrix import marker_matrix
 from cellfactor.pp._mutual_knn_graph import mutual_knn_graph

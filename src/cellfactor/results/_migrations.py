@@ -26,11 +26,11 @@ def _to_version_2(record: Record) -> Record:
     return {**record, "method": method, "params": params, "model": model, "gene_names": gene_names}
 
 
-def _to_version_3(record: Record) -> Record:
-    return record  # it added arrays that a model may lack
+def _unchanged(record: Record) -> Record:
+    return record
 
 
-_STEPS = [_to_version_2, _to_version_3]
+_STEPS = [_to_version_2, _unchanged, _unchanged]  # version 3 added arrays that a model may lack, and 4 the domains
 FORMAT_VERSION = len(_STEPS) + 1
 
 

@@ -17,7 +17,6 @@ from cellfactor.geometry import (
     adaptive_weights,
     draw_sketch,
     excess_variation,
-    hop_diameter,
     neighbor_count,
     neighbor_links,
     pca,
@@ -30,20 +29,18 @@ from cellfactor.geometry import (
 from cellfactor.kernels import TINY, nearest
 from cellfactor.methods import History, by_gene
 from cellfactor.methods.embedding._batches import Correction
-from cellfactor.methods.embedding._consensus import consensus
+from cellfactor.methods.embedding._coordinates import POWER, coordinates_of, is_long_path, widening_power
 from cellfactor.methods.embedding._model import ConsensusSettings, Embedding, EmbeddingModel
 from cellfactor.methods.embedding._programs import are_activities, other_genes
+from cellfactor.methods.embedding._warm_up import warm_up
 from cellfactor.solvers import (
     Batches,
     Counts,
     Factors,
     Graph,
-    LeastSquares,
     Stop,
     check_rank,
     chi_squares,
-    make_start,
-    nndsvd,
     place_rows,
     with_dispersion,
 )
@@ -54,17 +51,12 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from cellfactor.geometry import Floats
-    from cellfactor.kernels import Device, Matrix
+    from cellfactor.kernels import Matrix
     from cellfactor.methods import Sample, Settings
 
 GRAPH_WEIGHT = 0.25
-LONG_PATH = 30  # links from end to end. Clusters span under 20, and `sc.tl.dpt` fails from about 40
 _USUAL_RANK = 30
 _SKETCHES = 4  # fine structure takes more cells to learn than types do
-_WARM_UP, _TRIAL = 25, 12
-_SVD_STEPS = 8  # enough for the weak axes to settle, so that the seed matters little
-_BLEND = 0.2
-_POWER = 0.6  # near the root, which evens out noise; a little above it, clusters hold together better
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,7 +79,7 @@ class GammaPoissonModel(EmbeddingModel):
     landmark_shares: Floats
     """Those cells by factors."""
     correction: Correction | None = None
-    power: float | np.float32 = _POWER
+    power: float | np.float32 = POWER
 
     @classmethod
     def fit(
@@ -156,28 +148,14 @@ class GammaPoissonModel(EmbeddingModel):
             by_batch = None if effects is None else Batches(matrix, batches, device.floats(effects))
             return Counts(matrix, batches=by_batch, graph=graph, graph_weight=strength)
 
-        # Poisson noise on down-weighted genes is close to the model, and its iterations cost a fraction as much.
         excess, totals = chi_squares(counts)
         weights = (xp.maximum(excess, 1) ** -0.35).astype(np.float32)
-        damped = counts.scale_columns(weights).persist()
-        warm_up = solver_for(damped, weights)
-        if settings.n_starts == 1:
-            first, stability, n_iter = (
-                _start(damped, axes.matrix, nndsvd(axes.matrix, rank, rng, _SVD_STEPS), 8),
-                None,
-                0,
-            )
-        else:
-            starts = (make_start(axes.matrix, rank, "random", rng) for _ in range(settings.n_starts))
-            runs = (warm_up.run(_start(damped, axes.matrix, start, 15)) for start in starts)
-            states = [run.advance(replace(stop, max_iter=_TRIAL, tol=0)).state for run in runs]
-            (first, stability), n_iter = consensus(device, states), _TRIAL * len(states)
-        run = warm_up.run(first).advance(replace(stop, max_iter=_WARM_UP))
-        (scores, loadings, _), n_iter = run.state, n_iter + run.n_iter
+        damped = solver_for(counts.scale_columns(weights).persist(), weights)
+        (scores, loadings), stability, n_iter = warm_up(damped, axes.matrix, rank, settings.n_starts, rng, stop)
         sizes = (loadings / weights[:, None]).sum(axis=0)
         start = Factors(scores * sizes, loadings / weights[:, None] / sizes)
 
-        if is_path := is_weight_free and _span(device, device.to_host(shares_of(scores)), _POWER) > LONG_PATH:
+        if is_path := is_weight_free and is_long_path(device, device.to_host(shares_of(scores))):
             settings = replace(settings, graph_weight=0.0)
         dispersion = with_dispersion(solver_for(counts, weights), start).dispersion
         # What a count of each gene tells, in a cell that has three times the gene's mean.
@@ -192,11 +170,8 @@ class GammaPoissonModel(EmbeddingModel):
         order = np.argsort(-result.scores.sum(axis=0) * sizes)
         usages, loadings = (result.scores * sizes)[:, order], (loadings / sizes)[:, order]
         worth_of_factors = device.to_host(worth) @ loadings
-        shares, power = shares_of(usages * worth_of_factors), _POWER
-        if is_path and _span(device, shares, power) > LONG_PATH:
-            # A lower power lets the noise of idle factors widen the path, at some cost to the order of close cells.
-            lower = (_POWER * 0.75**step for step in range(1, 6))
-            power = next((own for own in lower if _span(device, shares, own) <= LONG_PATH / 2), _POWER * 0.75**5)
+        shares = shares_of(usages * worth_of_factors)
+        power = widening_power(device, shares) if is_path and is_long_path(device, shares) else POWER
         model = cls(
             settings=settings,
             factors=numbered_factors(rank),
@@ -281,8 +256,7 @@ class GammaPoissonModel(EmbeddingModel):
         return self.embedding(cells, coordinates.clip(0), usages, History.of(result))
 
     def _coordinates(self, usages: Floats) -> Floats:
-        """Take each share over its mean, so that a rare program counts like a common one."""
-        return (shares_of(usages * self.worth) / (self.mean_shares + 1e-4)) ** self.power
+        return coordinates_of(shares_of(usages * self.worth), self.mean_shares, float(self.power))
 
     def take_genes(self, places: NDArray[np.intp]) -> Self:
         correction = self.correction and replace(self.correction, effects=self.correction.effects[:, places])
@@ -295,19 +269,3 @@ class GammaPoissonModel(EmbeddingModel):
     def from_arrays(cls, arrays: Mapping[str, Any], factors: list[str], settings: Settings) -> Self:
         correction = Correction(**arrays["correction"]) if "correction" in arrays else None
         return super().from_arrays({**arrays, "correction": correction}, factors, settings)
-
-
-def _span(device: Device, shares: Floats, power: float) -> int:
-    """Count the links from end to end of the embedding. `sc.tl.dpt` takes a long, thin line for separate groups."""
-    points = (shares / (shares.mean(axis=0) + TINY)) ** power
-    return hop_diameter(neighbor_links(device, points, None, neighbor_count(None, len(points))))
-
-
-def _start(counts: Matrix, scaled: Matrix, start: Factors, n_iter: int) -> Factors:
-    """Take shares from least squares on the scaled logs, where small programs stand out, and loadings from them."""
-    scores, loadings, _ = LeastSquares(scaled).run(start).advance(Stop(n_iter, 0)).state
-    shares = shares_of(scores * loadings.sum(axis=0))
-    loadings = counts.tdot(shares * shares) + 1e-3
-    return Factors(
-        counts.row_sums()[:, None] * ((1 - _BLEND) * shares + _BLEND / shares.shape[1]), loadings / loadings.sum(axis=0)
-    )
