@@ -161,8 +161,9 @@ def test_an_unusable_reference(spots):
         cf.tl.snmf_deconvolve(spots, **reference(cells))
 
 
-@pytest.mark.parametrize("mode", ["markers", "reference"])
-def test_sparse_bins_beyond_the_sketch(mode):
+@pytest.mark.parametrize("mode", ["free", "markers", "reference"])
+def test_sparse_bins_beyond_the_sketch(mode, monkeypatch):
+    monkeypatch.setattr("cellfactor.methods.deconvolution._free._MOST_SPOTS", 5000)
     bins = thinned(planted_spots(76), 0.01)
-    cf.tl.snmf_deconvolve(bins, **({"markers": MARKERS} if mode == "markers" else reference()))
-    assert correlation(bins, TYPES) > 0.9
+    cf.tl.snmf_deconvolve(bins, **{"free": {"n_components": 4}, "markers": {"markers": MARKERS}}.get(mode, reference()))
+    assert correlation(bins, None if mode == "free" else TYPES) > 0.9

@@ -11,9 +11,9 @@ from cellfactor.geometry._neighborhoods import (
     neighbor_links,
 )
 from cellfactor.geometry._pca import noise_share, pca
-from cellfactor.geometry._points import farthest_points, renumbered, shares_of, unit_rows
+from cellfactor.geometry._points import column_directions, farthest_points, renumbered, shares_of, unit_rows
 from cellfactor.geometry._selection import excess_variation, gene_moments, shared_variation, top_genes, variability
-from cellfactor.geometry._signatures import marker_scores
+from cellfactor.geometry._signatures import marker_scores, on_by_chance
 from cellfactor.geometry._sketch import SKETCH_SIZE, draw_sketch, fair_rows, random_rows
 from cellfactor.geometry._space import Space, check_tau
 from cellfactor.geometry._studies import without_studies
@@ -31,6 +31,7 @@ __all__ = [
     "adaptive_weights",
     "bisecting_kmeans",
     "check_tau",
+    "column_directions",
     "draw_sketch",
     "excess_variation",
     "fair_rows",
@@ -45,6 +46,7 @@ __all__ = [
     "neighbor_distances",
     "neighbor_links",
     "noise_share",
+    "on_by_chance",
     "pca",
     "random_rows",
     "renumbered",

@@ -17,6 +17,11 @@ def unit_rows(points: NDArray[np.float32]) -> NDArray[np.float32]:
     return points / np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1e-12)
 
 
+def column_directions(values: NDArray[Any]) -> NDArray[np.float32]:
+    """Return a row for each column, such that the product of two is their correlation."""
+    return unit_rows((values - values.mean(axis=0)).T)
+
+
 def farthest_points(directions: NDArray[np.float32], count: int) -> NDArray[np.intp]:
     """Pick rows that each lie far from those before. No chance is involved, so the order of the rows has no effect."""
     closeness = directions @ directions.mean(axis=0)

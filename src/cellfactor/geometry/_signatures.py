@@ -44,7 +44,12 @@ def marker_scores(
         on *= (1 - low / levels).clip(0)
         # A housekeeping gene neither supports its list nor dilutes it.
         weights = weights * (1 - np.sqrt(low / peaks) * low / (low + 1))
-    lengths, unlisted = weights.sum(axis=0) + n_missing + 0.01, (weights == 0) & weights.any(axis=1, keepdims=True)
-    chance = (on.T @ unlisted + 0.16) / (unlisted.sum(axis=0) + 1)  # with one made-up marker, for a lone list
+    lengths, chance = weights.sum(axis=0) + n_missing + 0.01, on_by_chance(on.T, weights)
     excess = on.T @ (weights + markers.clip(-1, 0) / 2) / lengths - chance
     return MarkerScores(np.where(weights.any(axis=0), excess, -1).clip(-1, 1), lengths)
+
+
+def on_by_chance(on: Floats, lists: Floats) -> Floats:
+    """Return profiles by types: how far the markers of the other lists are on. A made-up one serves a lone list."""
+    unlisted = (lists == 0) & lists.any(axis=1, keepdims=True)
+    return (on @ unlisted + 0.16) / (unlisted.sum(axis=0) + 1)

@@ -82,8 +82,7 @@ def evidence(adata: AnnData, groupby: str | None = None, *, key: str = "anmf", n
 
     cells = data.expression.take_rows(rows[data.expression.kept])
     reasons = find_reasons(model, cells, codes, np.where(calls < len(names) - 1, calls, -1), rivals)
-    own_names = data.genes.names.set_index(data.genes.names.iloc[:, 0].to_numpy())
-    genes = shown_genes(own_names.loc[model.genes], fit.record)
+    genes = shown_genes(data.genes.by_name.loc[model.genes], fit.record)
     return pd.DataFrame(
         {
             "n_cells": np.bincount(codes),

@@ -10,6 +10,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import jensenshannon
 
 from cellfactor._names import column_name
+from cellfactor.geometry import column_directions
 from cellfactor.input import TypeNames
 from cellfactor.metrics._rows import aligned
 
@@ -56,7 +57,7 @@ def proportion_scores(truth: pd.DataFrame | ArrayLike, found: pd.DataFrame | Arr
 
     n_types, width = known.shape[1], max(known.shape[1], fitted.shape[1])
     known, fitted = (np.pad(values, ((0, 0), (0, width - values.shape[1]))) for values in (known, fitted))
-    r = correlations(known, fitted)
+    r = column_directions(known) @ column_directions(fitted).T
     same_name = np.zeros_like(r)
     names = TypeNames()
     ours, theirs = names.add(_names(truth)), names.add(_names(found))
@@ -71,12 +72,6 @@ def proportion_scores(truth: pd.DataFrame | ArrayLike, found: pd.DataFrame | Arr
         "rmse": float(np.median(np.sqrt(np.mean((known - fitted) ** 2, axis=1)))),
         "jsd": float(np.median(divergences)),
     }
-
-
-def correlations(a: NDArray[np.floating], b: NDArray[np.floating]) -> NDArray[np.floating]:
-    """Correlate each column of `a` with each of `b`. A constant column scores zero."""
-    a, b = a - a.mean(axis=0), b - b.mean(axis=0)
-    return a.T @ b / np.maximum(np.outer(np.linalg.norm(a, axis=0), np.linalg.norm(b, axis=0)), 1e-12)
 
 
 def _checked(table: pd.DataFrame | ArrayLike, argument: str) -> NDArray[np.float64]:

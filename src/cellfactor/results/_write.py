@@ -32,6 +32,11 @@ class Genes:
     of_var: pd.Index
     """The gene in each row of the object's `var`, if it has one."""
 
+    @property
+    def by_name(self) -> pd.DataFrame:
+        """`names`, indexed by the first."""
+        return self.names.set_index(self.names.iloc[:, 0].to_numpy())
+
 
 def write_result(
     adata: AnnData,
@@ -44,7 +49,7 @@ def write_result(
     notes: Mapping[str, Any] | None = None,
 ) -> None:
     """Store a result in place of any earlier fit under `key`. `markers` are the genes by the first factors."""
-    model, tool, names = result.model, result.model.tool, genes.names.set_index(genes.names.iloc[:, 0].to_numpy())
+    model, tool, names = result.model, result.model.tool, genes.by_name
     columns = column_names(model.factors)
 
     def by_var(values: NDArray[np.floating], index: Any) -> pd.DataFrame:

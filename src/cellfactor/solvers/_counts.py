@@ -161,6 +161,5 @@ def _gamma_poisson_tile(
 
 
 def _extrapolate(xp: Any, new: Array, old: Array, momentum: Array) -> Array:
-    # Padé's approximation of `(new / old) ** momentum`, which costs a third as much.
-    both, step = new + old, (new - old) * momentum
-    return xp.maximum(new * ((both + step) / (both - step)), FLOOR)
+    # NumPy vectorises these two on every CPU, and a power on few.
+    return xp.maximum(new * xp.exp(xp.log(new / old) * momentum), FLOOR)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from cellfactor.geometry import on_by_chance
 from cellfactor.methods.annotation._discriminant import normalize_logits
 from cellfactor.methods.annotation._naming import Match, kept_beside_rivals, probability_named
 from cellfactor.methods.annotation._populations import ALIKE
@@ -63,9 +64,8 @@ def match_markers(populations: Populations, markers: Floats, n_silent: Floats, h
 
 def _fit(on: Floats, lists: Floats, missed: Floats) -> Floats:
     """Say how far each list is on beyond chance, which the other lists show, one being just enough."""
-    lengths, unlisted = lists.sum(axis=0) + missed + 1e-6, (lists == 0) & lists.any(axis=1, keepdims=True)
-    chance = (on @ unlisted + 0.16) / (unlisted.sum(axis=0) + 1)  # with one made-up marker, for a lone list
-    return (on @ lists / lengths - chance) * np.cbrt(lengths) / ENOUGH
+    lengths = lists.sum(axis=0) + missed + 1e-6
+    return (on @ lists / lengths - on_by_chance(on, lists)) * np.cbrt(lengths) / ENOUGH
 
 
 def _states(populations: Populations, fit: Floats) -> NDArray[np.bool_]:

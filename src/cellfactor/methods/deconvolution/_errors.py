@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cellfactor.geometry import bisecting_kmeans, random_rows, shares_of, unit_rows
+from cellfactor.geometry import bisecting_kmeans, column_directions, random_rows, shares_of
 from cellfactor.kernels import CPU, TINY
 from cellfactor.methods.deconvolution._signatures import regressed_signatures
 from cellfactor.methods.deconvolution._slide import Slide
@@ -92,8 +92,7 @@ def steadiness(slide: Slide, shares: Floats, owners: Floats, rng: np.random.Gene
         start = slide.start(regressed_signatures(slide.rows(half), shares[half], _STEPS) + 1e-3 / len(slide.totals))
         scores = slide.solver(n_fixed=len(owners)).run(start).advance(Stop(_STEPS, 0)).state.scores
         maps.append(shares_of(device.to_host(scores) @ owners))
-    centred = [unit_rows((own - own.mean(axis=0)).T) for own in maps]
-    return (centred[0] * centred[1]).sum(axis=1).clip(0, 1)
+    return (column_directions(maps[0]) * column_directions(maps[1])).sum(axis=1).clip(0, 1)
 
 
 def reliabilities(proportions: Floats, errors: Floats) -> Floats:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cellfactor.geometry import shares_of, unit_rows
+from cellfactor.geometry import column_directions, shares_of
 from cellfactor.solvers import Factors
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ def consensus(device: Device, fits: Sequence[State]) -> tuple[Factors, Floats]:
     """Average the factors that recur most, with one at most from each fit. Return the share of fits with each too."""
     shares = [device.to_host(shares_of(fit.scores)) for fit in fits]
     n_fits, rank = len(fits), shares[0].shape[1]
-    directions = unit_rows(np.vstack([(own - own.mean(axis=0)).T for own in shares]))
+    directions = column_directions(np.hstack(shares))
     correlations = directions @ directions.T
     weights, is_free = np.zeros((n_fits * rank, rank), np.float32), np.ones(n_fits * rank, bool)
     overlap = np.zeros(n_fits * rank)
