@@ -42,4 +42,4 @@ jobs:
         with:
           python-version: "3.13"
       - run: pip install ".[dask,test]"
-      - run: pytest -q
+      - run: pytest -n auto -q
