@@ -64,9 +64,10 @@ class Alignment:
             matches = Matches.of(clusters, sizes, centres - operator @ centres)
             laplacian = matches.laplacian
             shared = _posterior(SHARED * together, laplacian)
-            strengths = _strengths(group_means(shared @ centres, owners), precision, matches.overlaps, anchored)
             if trusting:
                 strengths = 1.0 * (matches.overlaps > 0)
+            else:
+                strengths = _strengths(group_means(shared @ centres, owners), precision, matches.overlaps, anchored)
             operator = strengths[owners, None] * shared
             if step >= _ROUNDS:
                 operator += strengths[owners, None] ** 2 * _posterior(LOCAL * near, laplacian) @ (identity - shared)

@@ -180,9 +180,9 @@ def _merged(points: Floats, unpooled: Floats, stop: Stop) -> Floats:
         raw, sizes = Mixture.of(unpooled, raw_scatter, memberships), memberships.sum(axis=1) + 1e-6
         path.append(memberships)
         gains.append(whole - np.linalg.slogdet(raw.covariance)[1])
-        if len(sizes) <= 2 or raw.gaps.min() > DISTINCT**2:
+        if len(sizes) <= 2 or (gaps := raw.gaps).min() > DISTINCT**2:
             break
-        costs = raw.gaps * np.outer(sizes, sizes) / (sizes[:, None] + sizes)
+        costs = gaps * np.outer(sizes, sizes) / (sizes[:, None] + sizes)
         pair = list(np.unravel_index(costs.argmin(), costs.shape))
         joined = np.vstack([np.delete(memberships, pair, axis=0), memberships[pair].sum(axis=0)])
         memberships = Run(CPU, _steps(points, scatter, joined)).advance(Stop(3, 0)).state.scores

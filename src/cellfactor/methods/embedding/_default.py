@@ -134,7 +134,8 @@ class GammaPoissonModel(EmbeddingModel):
         if batches.any():
             alignment = Alignment.of(points, batches)
             memberships, effects = alignment.clusters.memberships(points, batches), alignment.gene_effects(counts)
-            points = points - memberships @ alignment.shifts(points)
+            shifts = alignment.shifts(points)
+            points = points - memberships @ shifts
         # By angle, since a cell's distance from the origin is mostly its depth.
         links = neighbor_links(device, unit_rows(points), links, settings.n_neighbors)
         graph = Graph.between_rows(row_shares(links + sparse.identity(len(points), np.float32)), device)
@@ -193,8 +194,7 @@ class GammaPoissonModel(EmbeddingModel):
         )
         coordinates = model._coordinates(usages)
         if alignment is not None and effects is not None:
-            shifts, offsets = alignment.shifts(axes.components), alignment.shifts(coordinates)
-            clusters = vars(alignment.clusters)
+            clusters, offsets = vars(alignment.clusters), alignment.shifts(coordinates)
             correction = Correction(**clusters, shifts=shifts, offsets=offsets, effects=effects / usual)
             model = replace(model, correction=correction, is_matched=alignment.matches.overlaps > 0)
             coordinates -= memberships @ offsets

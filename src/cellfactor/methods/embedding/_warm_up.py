@@ -7,18 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cellfactor.geometry import (
-    shares_of,
-)
+from cellfactor.geometry import shares_of
 from cellfactor.methods.embedding._consensus import consensus
-from cellfactor.solvers import (
-    Counts,
-    Factors,
-    LeastSquares,
-    Stop,
-    make_start,
-    nndsvd,
-)
+from cellfactor.solvers import Counts, Factors, LeastSquares, Stop, make_start, nndsvd
 
 if TYPE_CHECKING:
     from cellfactor.geometry import Floats
